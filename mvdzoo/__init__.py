@@ -1,0 +1,19 @@
+"""Pretrained models that separate what an item's views share from what each view alone has."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mvdzoo.checkpoints.registry import list_models
+    from mvdzoo.model import MultiViewDisentangler
+
+__version__ = "0.1.0"
+__all__ = ["MultiViewDisentangler", "list_models"]
+_HOMES = {"MultiViewDisentangler": "mvdzoo.model", "list_models": "mvdzoo.checkpoints.registry"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `mvdzoo --help` does not wait for torch.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mvdzoo' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

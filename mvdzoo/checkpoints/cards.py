@@ -1,0 +1,34 @@
+"""The card of a model that has none of its own."""
+
+from mvdzoo.config import ModelConfig
+
+_CARD = """\
+---
+library_name: mvdzoo
+pipeline_tag: image-feature-extraction
+tags: [multi-view, clustering, disentanglement]
+---
+
+# A multi-view model made with mvdzoo
+
+It sorts items of {views} view(s) into {clusters} clusters, and reads pictures at {size}×{size}
+with the encoder `{encoder}`. It was trained without labels.
+
+```python
+from mvdzoo import MultiViewDisentangler
+
+model = MultiViewDisentangler.from_pretrained("this folder, or owner/repo")
+clusters = model.cluster("pictures/")
+```
+
+The model can draw pictures like its training pictures. Share it only with people who may see those.
+"""
+
+
+def default_card(config: ModelConfig) -> str:
+    return _CARD.format(
+        views=len(config.views),
+        clusters=len(config.cluster_names),
+        size=config.size,
+        encoder=config.encoder.backbone or config.encoder.kind,
+    )

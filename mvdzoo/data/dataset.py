@@ -1,0 +1,160 @@
+"""A set of items, each with one picture per view that it has."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from mvdzoo.config import MAX_VIEWS
+from mvdzoo.data.columns import ARRAY_TYPES, Column, map_pictures, take
+from mvdzoo.data.pictures import UnreadablePictureError, read_picture
+
+# How the views meet a model's: by name; by position; as interchangeable poses; or as one
+# picture that is the model's first view.
+Naming = Literal["named", "ordered", "poses", "single"]
+SINGLE_VIEW = "image"
+
+
+class Row(NamedTuple):
+    item: str
+    view: str
+    path: Path | None
+    label: str | None = None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MultiViewDataset:
+    ids: list[str]
+    views: dict[str, Column]
+    labels: Sequence[str | None] | None = None
+    naming: Naming = "named"
+    notes: tuple[str, ...] = ()  # what was left out, and why
+
+    def __post_init__(self) -> None:
+        common_length(self.views)
+        if self.labels is not None and len(self.labels) != len(self):
+            raise ValueError(f"There are {len(self.labels)} labels for {len(self)} items.")
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def view_names(self) -> tuple[str, ...]:
+        return tuple(self.views)
+
+    def rows(self) -> Iterator[Row]:
+        """The table of item, view, path and label. A picture in memory has no path."""
+        for index, item in enumerate(self.ids):
+            for view, column in self.views.items():
+                if (entry := column[index]) is not None:
+                    path = Path(entry) if isinstance(entry, str | Path) else None
+                    yield Row(item, view, path, self.labels[index] if self.labels else None)
+
+    def subset(self, indices: Sequence[int]) -> "MultiViewDataset":
+        return replace(
+            self,
+            ids=[self.ids[index] for index in indices],
+            views={name: take(column, indices) for name, column in self.views.items()},
+            labels=self.labels and [self.labels[index] for index in indices],
+        )
+
+    def missing(self) -> dict[str, list[str]]:
+        """The ids of the items that lack each view."""
+        gaps = {
+            view: [item for item, entry in zip(self.ids, column, strict=True) if entry is None]
+            for view, column in self.views.items()
+            if isinstance(column, list)
+        }
+        return {view: items for view, items in gaps.items() if items}
+
+    def without_unreadable(self) -> "MultiViewDataset":
+        """Unreadable files become missing views; an item left with no view is dropped."""
+        views, notes = dict(self.views), list(self.notes)
+        for name, column in self.views.items():
+            if isinstance(column, list):
+                faults = map_pictures(_fault, column)
+                views[name] = [None if f else e for e, f in zip(column, faults, strict=True)]
+                notes += [f"Skipped. {fault}" for fault in faults if fault]
+        kept = [
+            index
+            for index in range(len(self))
+            if any(isinstance(c, ARRAY_TYPES) or c[index] is not None for c in views.values())
+        ]
+        cleaned = replace(self, views=views, notes=tuple(notes))
+        return cleaned if len(kept) == len(self) else cleaned.subset(kept)
+
+    def summary(self) -> str:
+        """What was found, what is missing and what was left out."""
+        if self.naming == "poses":
+            lines = [f"{len(self)} items in up to {len(self.views)} unnamed poses"]
+        else:
+            lines = [f"{len(self)} items with the views {', '.join(self.views)}"]
+            for view, items in self.missing().items():
+                lines.append(f"{view} is missing from {len(items)}: {examples(items)}")
+        return "\n".join([*lines, *self.notes])
+
+    def __repr__(self) -> str:
+        return f"<MultiViewDataset: {self.summary()}>"
+
+
+def common_length(views: dict[str, Column]) -> int:
+    lengths = {name: len(column) for name, column in views.items()}
+    if not lengths:
+        raise ValueError("No view was given. Pass at least one, as {'name': batch}.")
+    if len(set(lengths.values())) > 1:
+        raise ValueError(
+            f"The views differ in length: {lengths}. Give each view one entry per item, "
+            "with None in a list where it is missing."
+        )
+    return max(lengths.values())
+
+
+def from_rows(rows: Iterable[Row], naming: Naming, notes: Sequence[str] = ()) -> MultiViewDataset:
+    """Join rows by item id. Items, and named views, keep the order in which they first appear."""
+    items: dict[str, dict[str, Path | None]] = {}
+    labels: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    for row in rows:
+        # macOS and Windows spell accents differently, and people vary the case of "front".
+        item = unicodedata.normalize("NFC", row.item)
+        pictures = items.setdefault(item, {})
+        view = f"view{len(pictures)}" if naming == "poses" else row.view
+        view = spellings.setdefault(view.casefold(), view)
+        if view in pictures:
+            raise ValueError(
+                f"Item {item!r} has the view {view!r} twice: {pictures[view]} and {row.path}. "
+                "Remove one of the duplicates."
+            )
+        pictures[view] = row.path
+        if row.label and labels.setdefault(item, row.label) != row.label:
+            raise ValueError(f"Item {item!r} has two labels: {labels[item]!r} and {row.label!r}.")
+    if len(spellings) > MAX_VIEWS:
+        raise ValueError(f"Found {len(spellings)} views of an item; the limit is {MAX_VIEWS}.")
+    return MultiViewDataset(
+        ids=list(items),
+        views={view: [found.get(view) for found in items.values()] for view in spellings.values()},
+        labels=[labels.get(item) for item in items] if labels else None,
+        naming=naming,
+        notes=tuple(notes),
+    )
+
+
+def natural_order(text: str) -> list[Any]:
+    """A sort key that puts 2 before 10."""
+    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", text))]
+
+
+def examples(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:4]) + (", …" if len(listed) > 4 else "")
+
+
+def _fault(entry: Any) -> str | None:
+    try:
+        if isinstance(entry, str | Path):
+            read_picture(entry, at_least=1)
+    except UnreadablePictureError as error:
+        return str(error)
+    return None

@@ -1,0 +1,132 @@
+"""Bringing a digit or garment, as people draw, scan or photograph it, into the training frame."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from mvdzoo.config import Frame
+from mvdzoo.data.pixels import resize, to_bytes, to_floats
+
+_BLACK = 24  # of 255: a row no brighter than this is empty
+_BRIGHT = 128
+_WORKING_SIDE = 640  # larger pictures are reduced first, which bounds the time for each
+_SUPERSAMPLING = 3
+
+
+def in_frame(pictures: Tensor, frame: Frame) -> Tensor:
+    """Which uint8 N×1×S×S pictures already look like the training pictures."""
+    grey, size = pictures[:, 0], pictures.shape[-1]
+    profiles = torch.stack([grey.amax(1), grey.amax(2)], 1)
+    position = torch.arange(1, size + 1, device=grey.device, dtype=torch.int16)
+    inked = profiles > _BLACK
+    end, from_start = (inked * position).amax(2), (inked * position.flip(0)).amax(2)
+    extent = (end + from_start - size).amax(1)
+    centred = (end - from_start).abs().amax(1) <= size * 0.33
+    sized = (extent >= frame.extent * 0.75) & (extent <= frame.extent + 3)
+    dark_ground = (_border(grey) <= _BLACK).sum(1) >= size // 2
+    return centred & sized & dark_ground & (profiles.amax((1, 2)) >= _BRIGHT)
+
+
+def bring_into_frame(pictures: Tensor, frame: Frame, size: int) -> Tensor:
+    """uint8 N×1×H×W pictures as light subjects on black, scaled and centred at `size`."""
+    return torch.cat([_frame_one(one, frame, size) for one in pictures.cpu().split(1)]).to(
+        pictures.device
+    )
+
+
+def _frame_one(picture: Tensor, frame: Frame, size: int) -> Tensor:
+    height, width = picture.shape[2:]
+    if height == width:
+        scaled = resize(picture, size)
+        for candidate in (scaled, 255 - scaled):
+            if _is_clean(candidate, frame):
+                return candidate
+    if max(height, width) > _WORKING_SIDE:
+        picture = _scale_to(picture, _WORKING_SIDE)
+    ink = _ink(to_floats(picture)[0, 0])
+    if not ink.any():
+        return torch.zeros(1, 1, size, size, dtype=torch.uint8)
+    subject = _crop_to_subject(ink)[None, None]
+    if frame.min_ink:
+        subject = _thicken(subject, frame, size)
+    subject = _scale_to(subject, frame.extent)
+    return to_bytes(_centre(subject[0, 0] / subject.max(), frame, size))[None, None]
+
+
+def _is_clean(picture: Tensor, frame: Frame) -> bool:
+    """Whether plain scaling was enough: in frame, on true black, with full and thick strokes."""
+    strong = picture.max() >= 200 and picture.float().mean() >= 127 * frame.min_ink
+    return bool(strong and (_border(picture[0]) <= 2).sum() >= 14 and in_frame(picture, frame))
+
+
+def _border(grey: Tensor) -> Tensor:
+    return torch.cat([grey[..., 0, :], grey[..., -1, :], grey[..., 0], grey[..., -1]], -1)
+
+
+def _scale_to(picture: Tensor, longer_side: int) -> Tensor:
+    height, width = picture.shape[2:]
+    scale = longer_side / max(height, width)
+    return resize(picture, (max(1, round(height * scale)), max(1, round(width * scale))))
+
+
+def _ink(grey: Tensor) -> Tensor:
+    """How far each pixel is from the ground, in 0..1, whether the subject is darker or lighter."""
+    ground, noise = _ground(grey)
+    difference = grey - ground
+    if difference.pow(3).sum() < 0:
+        difference = -difference
+    ink = (difference - noise).clamp_(min=0)
+    return ink / ink.max().clamp_min(1e-6)
+
+
+def _ground(grey: Tensor) -> tuple[Tensor, Tensor]:
+    """The ground's brightness and noise. It is a plane through the border, as light is uneven."""
+    rows, columns = (torch.linspace(-1, 1, side) for side in grey.shape)
+    basis = torch.stack([torch.ones_like(grey), *torch.meshgrid(rows, columns, indexing="ij")])
+    samples, places = _border(grey), _border(basis).T
+    misfit = (samples - samples.median()).abs()
+    plane = torch.zeros(3)
+    for _ in range(3):
+        # The subject may touch the border, so only the better half of it counts.
+        kept = misfit <= misfit.median() + 1e-3
+        near = places[kept]
+        ridge = torch.diag(torch.tensor([0.0, 1e-3, 1e-3]))
+        plane = torch.linalg.solve(near.T @ near + ridge, near.T @ samples[kept])
+        misfit = (samples - places @ plane).abs()
+    return torch.tensordot(plane, basis, 1), 5 * misfit.median()
+
+
+def _crop_to_subject(ink: Tensor) -> Tensor:
+    """The box around the ink, leaving out specks and faint shadows."""
+    from scipy import ndimage  # slow to import, and pictures in frame never get here
+
+    labels = torch.from_numpy(ndimage.label(ink.numpy() > 0.12, structure=[[1] * 3] * 3)[0]).long()
+    mass = torch.bincount(labels.flatten(), ink.flatten().square())
+    mass[0] = 0
+    subject = (mass >= 0.05 * mass.max())[labels]
+    rows, columns = subject.any(1).nonzero(), subject.any(0).nonzero()
+    return ink[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+
+
+def _thicken(subject: Tensor, frame: Frame, size: int) -> Tensor:
+    """A pen on a page is far thinner, for the figure's size, than the training strokes."""
+    side = frame.extent * _SUPERSAMPLING
+    subject = _scale_to(subject, side)
+    subject = subject / subject.max()
+    for _ in range(_SUPERSAMPLING):
+        ink = subject.sum() / max(subject.shape) ** 2 * (frame.extent / size) ** 2
+        # A narrow figure such as a 1 has less ink at the same stroke width.
+        if ink >= frame.min_ink * min(1, 0.3 + min(subject.shape[2:]) / max(subject.shape)):
+            break
+        subject = F.max_pool2d(F.pad(subject, (2, 2, 2, 2)), 3, 1)
+    return subject
+
+
+def _centre(subject: Tensor, frame: Frame, size: int) -> Tensor:
+    corner = []
+    for axis, side in enumerate(subject.shape):
+        weights = subject.sum(1 - axis) if frame.by_mass else torch.ones(side)
+        middle = float(weights @ torch.arange(side).float() / weights.sum())
+        corner.append(min(max(round(size / 2 - middle - 0.01), 0), size - side))
+    (top, left), (height, width) = corner, subject.shape
+    return F.pad(subject, (left, size - width - left, top, size - height - top))

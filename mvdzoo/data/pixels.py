@@ -1,0 +1,23 @@
+"""Conversions of N×C×H×W picture tensors."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def to_bytes(pictures: Tensor) -> Tensor:
+    return (pictures * 255).round_().clamp_(0, 255).to(torch.uint8)
+
+
+def to_floats(pictures: Tensor) -> Tensor:
+    return pictures.to(torch.float32).div_(255)
+
+
+def resize(pictures: Tensor, size: int | tuple[int, int]) -> Tensor:
+    """Antialiased bilinear resizing that keeps the type."""
+    shape = (size, size) if isinstance(size, int) else size
+    if pictures.shape[2:] == shape:
+        return pictures
+    if pictures.dtype == torch.uint8 and not pictures.is_cpu:  # only the CPU resizes uint8
+        return to_bytes(resize(to_floats(pictures), shape))
+    return F.interpolate(pictures, shape, mode="bilinear", antialias=True)

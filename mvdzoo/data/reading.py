@@ -1,0 +1,104 @@
+"""`read_dataset`: whatever the user has, as one `MultiViewDataset`."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from torch.utils.data import Dataset
+
+from mvdzoo.data.array_files import read_array_file
+from mvdzoo.data.columns import Column, as_column
+from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming, common_length
+from mvdzoo.data.folders import read_folder
+from mvdzoo.data.manifests import read_manifest
+from mvdzoo.data.pictures import is_picture_name
+from mvdzoo.data.torch_datasets import read_torch_dataset
+
+logger = logging.getLogger("mvdzoo")
+
+
+def read_dataset(
+    source: Any,
+    *,
+    pattern: str | None = None,
+    labels: Iterable[Any] | None = None,
+    skip_unreadable: bool = False,
+) -> MultiViewDataset:
+    """Read a folder, CSV manifest, `.npz` or `.mat` file, batches in memory or a torch Dataset.
+
+    Args:
+        pattern: How a folder's paths name things, such as `"{label}/{item}_{view}"`.
+            Without it the layout is detected.
+        labels: One per item. They serve evaluation only.
+        skip_unreadable: Check every file now, and treat a corrupt one as a missing view.
+            Otherwise it stops the run that meets it.
+    """
+    if pattern is not None and not (
+        isinstance(source, str | os.PathLike) and os.path.isdir(source)
+    ):
+        raise ValueError(f"A pattern applies only to a folder, and {source!s:.80} is not one.")
+    if isinstance(source, MultiViewDataset):
+        dataset = source
+    elif isinstance(source, str | os.PathLike):
+        dataset = _read_path(Path(source).expanduser(), pattern)
+    elif isinstance(source, Dataset):
+        dataset = read_torch_dataset(source)
+    else:
+        dataset = _from_batches(source)
+    if labels is not None:
+        dataset = replace(dataset, labels=_texts(labels))
+    if skip_unreadable:
+        dataset = dataset.without_unreadable()
+    if dataset is not source:
+        for note in dataset.notes:
+            logger.warning(note)
+    return dataset
+
+
+def columns_of(batches: Any, channels: int | None = None) -> tuple[dict[str, Column], Naming]:
+    """Batches in memory: a mapping, a list of 4-D batches in view order, or one bare batch."""
+    if isinstance(batches, Mapping):
+        return {name: as_column(batch, channels) for name, batch in batches.items()}, "named"
+    if isinstance(batches, list | tuple) and batches and all(map(_is_batch, batches)):
+        return {f"view{i}": as_column(batch) for i, batch in enumerate(batches)}, "ordered"
+    return {SINGLE_VIEW: as_column(batches, channels)}, "single"
+
+
+def _is_batch(entry: Any) -> bool:
+    return isinstance(entry, list | tuple) or getattr(entry, "ndim", 0) == 4
+
+
+def _from_batches(batches: Any) -> MultiViewDataset:
+    views, naming = columns_of(batches)
+    return MultiViewDataset([str(i) for i in range(common_length(views))], views, naming=naming)
+
+
+def _read_path(path: Path, pattern: str | None) -> MultiViewDataset:
+    if path.is_dir():
+        return read_folder(path, pattern)
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file or folder {path}.")
+    suffix = path.suffix.lower()
+    if suffix in (".csv", ".tsv", ".txt"):
+        return read_manifest(path)
+    if suffix in (".npz", ".mat"):
+        views, labels, ids = read_array_file(path)
+        dataset = _from_batches(views[0] if isinstance(views, list) and len(views) == 1 else views)
+        if ids is not None and len(ids) != len(dataset):
+            raise ValueError(f"{path} has {len(ids)} ids for {len(dataset)} items.")
+        return replace(
+            dataset,
+            ids=dataset.ids if ids is None else _texts(ids),
+            labels=None if labels is None else _texts(labels),
+        )
+    if is_picture_name(path):
+        return MultiViewDataset([path.name], {SINGLE_VIEW: [path]}, naming="single")
+    raise ValueError(f"Cannot read {path}. Give a folder, a picture, or a .csv, .npz or .mat file.")
+
+
+def _texts(values: Any) -> list[str]:
+    listed = values.tolist() if hasattr(values, "tolist") else values
+    return [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in listed]

@@ -1,0 +1,106 @@
+"""`evaluate`: every figure that the cards and docs report."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mvdzoo.data import MultiViewDataset, read_dataset
+from mvdzoo.data.inputs import Inputs
+from mvdzoo.evaluation.disentanglement import ViewSample, disentanglement_scores
+from mvdzoo.evaluation.scores import clustering_scores, k_means_scores, svm_scores
+from mvdzoo.inference import view_pictures
+from mvdzoo.model import MultiViewDisentangler
+
+_FEWEST_ITEMS = 10
+
+
+@dataclass(frozen=True)
+class _Split:
+    inputs: Inputs
+    labels: Tensor
+    clusters: Tensor
+    consistent: Tensor
+    specific: dict[str, Tensor]
+
+    def joined(self, views: list[str]) -> Any:
+        """[S; P], with the prior's mean for a missing view."""
+        codes = [self.specific[view].nan_to_num() for view in views]
+        return torch.cat([self.consistent, *codes], 1).numpy()
+
+    def view(self, name: str) -> ViewSample:
+        has = self.specific[name][:, 0].isfinite()
+        parts = (view_pictures(self.inputs, name), self.specific[name], self.clusters, self.labels)
+        return ViewSample(*(part[has] for part in parts))
+
+
+def evaluate(
+    model: MultiViewDisentangler, data: Any, *, train: Any = None, quick: bool = False
+) -> dict[str, Any]:
+    """Score a model on labelled data. Items without a label are left out.
+
+    Args:
+        train: Labelled data for fitting the SVM and the probes. Without it, they are fitted on a
+            random half of `data` and scored on the other half.
+        quick: Score only the cluster head.
+    """
+    tested = _labelled(data)
+    scores: dict[str, Any] = {"items": len(tested)}
+    if quick:
+        return scores | {"head": clustering_scores(_labels(tested), model.cluster(tested).cpu())}
+    if len(tested) < _FEWEST_ITEMS or len(set(_labels(tested))) < 2:
+        raise ValueError(f"Evaluation needs {_FEWEST_ITEMS} labelled items in two classes or more.")
+    if train is None:
+        order = np.random.default_rng(0).permutation(len(tested)).tolist()
+        fitted, held_out = tested.subset(order[::2]), tested.subset(order[1::2])
+    else:
+        fitted, held_out = _labelled(train), tested
+    classes = {name: i for i, name in enumerate(sorted({*_labels(tested), *_labels(fitted)}))}
+    whole, known = _encode(model, tested, classes), _encode(model, fitted, classes)
+    unknown = whole if held_out is tested else _encode(model, held_out, classes)
+    views = [view for view in whole.specific if view in known.specific]
+
+    labels = whole.labels.numpy()
+    scores["head"] = clustering_scores(labels, whole.clusters)
+    scores["k_means_s"] = k_means_scores(whole.consistent.numpy(), labels)
+    scores["k_means_sp"] = k_means_scores(whole.joined(views), labels)
+    scores["svm_sp"] = svm_scores(
+        known.joined(views), known.labels.numpy(), unknown.joined(views), unknown.labels.numpy()
+    )
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.default_generator.manual_seed(0)
+        scores["specific"] = {
+            view: disentanglement_scores(model, view, known.view(view), unknown.view(view))
+            for view in (views[:1] if model.config.poses else views)
+        }
+    return scores
+
+
+def _labels(dataset: MultiViewDataset) -> list[str]:
+    return [str(label) for label in dataset.labels or ()]
+
+
+def _labelled(data: Any) -> MultiViewDataset:
+    dataset = read_dataset(data)
+    kept = [index for index, label in enumerate(dataset.labels or ()) if label is not None]
+    if not kept:
+        raise ValueError(
+            "Evaluation needs labels. Use class folders, a label column, "
+            "or read_dataset(..., labels=...)."
+        )
+    return dataset if len(kept) == len(dataset) else dataset.subset(kept)
+
+
+def _encode(
+    model: MultiViewDisentangler, dataset: MultiViewDataset, classes: dict[str, int]
+) -> _Split:
+    encoding = model.encode(dataset)
+    return _Split(
+        Inputs(dataset, model.config),
+        torch.tensor([classes[label] for label in _labels(dataset)]),
+        encoding.probs.argmax(1).cpu(),
+        encoding.consistent.cpu(),
+        {view: codes.cpu() for view, codes in encoding.specific.items()},
+    )

@@ -1,0 +1,100 @@
+"""Drawing pictures from cluster ids and specific codes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mvdzoo.data.inputs import Chunk
+from mvdzoo.data.pixels import resize, to_floats
+from mvdzoo.data.preprocess import edge_view
+from mvdzoo.inference import in_pieces, specific_codes
+from mvdzoo.networks.disentangler import DisentanglerNetwork
+
+MAX_DRAWN_VALUES = 2**31  # 8 GiB of float32
+
+
+def checked_cluster_ids(ids: Any, n_clusters: int) -> Tensor:
+    valid = f"Cluster ids must be whole numbers from 0 to {n_clusters - 1}"
+    try:
+        clusters = torch.atleast_1d(ids if isinstance(ids, Tensor) else torch.tensor(ids))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TypeError(f"{valid}, not {ids!r:.60}.") from error
+    is_whole = not clusters.is_floating_point() and clusters.dtype != torch.bool
+    if clusters.ndim > 1 or (len(clusters) and not is_whole):
+        raise ValueError(f"{valid} in a flat list, not {ids!r:.60}.")
+    clusters = clusters.long()
+    outside = clusters[(clusters < 0) | (clusters >= n_clusters)]
+    if len(outside):
+        raise ValueError(f"Cluster id {int(outside[0])} is out of range. {valid}.")
+    return clusters
+
+
+def checked_codes(
+    network: DisentanglerNetwork, specific: Mapping[str, Any], count: int
+) -> dict[str, Tensor]:
+    """One code per id for each view given. A single code serves every id."""
+    if not isinstance(specific, Mapping) or not specific:
+        raise TypeError("`specific` must map view names to codes, as `encode_specific` returns.")
+    codes = {}
+    for view, values in specific.items():
+        dim = network.vae(view).dim
+        code = torch.atleast_2d(torch.as_tensor(values, dtype=torch.float32, device=network.device))
+        if code.shape not in ((count, dim), (1, dim)):
+            raise ValueError(
+                f"The codes of view {view!r} have the shape {tuple(code.shape)}; "
+                f"{count} cluster ids need {(count, dim)} or {(1, dim)}."
+            )
+        codes[view] = code.expand(count, dim)
+    if not torch.stack([code.isfinite().all(1) for code in codes.values()]).any(0).all():
+        raise ValueError("An item's specific codes are NaN in every view. It needs at least one.")
+    return codes
+
+
+def sampled_codes(network: DisentanglerNetwork, count: int, seed: int | None) -> dict[str, Tensor]:
+    """Codes from N(0, I). Fixed views follow the first one, so that all show one item."""
+    config = network.config
+    views = config.view_names if config.poses else config.view_names[:1]
+    generator = None if seed is None else torch.Generator().manual_seed(seed)
+    # Drawn on the CPU, so that a seed gives the same pictures on every device.
+    noise = torch.randn(len(views), count, config.vae.dim, generator=generator)
+    return dict(zip(views, noise.to(network.device), strict=True))
+
+
+def draw(
+    network: DisentanglerNetwork,
+    clusters: Tensor,
+    codes: Mapping[str, Tensor],
+    views: Iterable[str],
+) -> dict[str, Tensor]:
+    """Pictures of `views`. A code that is absent or NaN is predicted from the item's others."""
+    config, views = network.config, list(views)
+    if len(clusters) * len(views) * config.channels * config.vae.size**2 > MAX_DRAWN_VALUES:
+        raise ValueError(f"{len(clusters):,} items would pass the limit of 8 GiB. Ask for fewer.")
+    known = torch.stack(list(codes.values()), 1)
+    present = known.isfinite().all(2)
+    if not (codes.keys() >= set(views) and present.all()):
+        vaes = torch.tensor([config.vae_index(view) for view in codes], device=network.device)
+        predicted = network.completer(known, present, vaes, clusters)
+        filled = {view: predicted[:, config.vae_index(view)] for view in views}
+        for index, view in enumerate(codes):
+            if view in filled:
+                filled[view] = torch.where(present[:, index, None], codes[view], filled[view])
+        codes = filled
+    return {v: in_pieces(network.vae(v).draw, config.vae.size, codes[v], clusters) for v in views}
+
+
+def complete_chunk(
+    network: DisentanglerNetwork, chunk: Chunk, clusters: Tensor, views: list[str]
+) -> dict[str, Tensor]:
+    """`views` of every item: its own picture, else one computed exactly, else one drawn."""
+    config = network.config
+    pictures = draw(network, clusters, specific_codes(network, chunk, clusters), views)
+    for view in views:
+        for source in (config.view(view).edge_of, view):
+            if source in chunk.pictures and len(chunk.pictures[source]):
+                own = chunk.pictures[source]
+                own = resize(to_floats(own if source == view else edge_view(own)), config.vae.size)
+                pictures[view][chunk.present.get(source, slice(None))] = own
+    return pictures

@@ -1,0 +1,107 @@
+"""Running the layers over prepared chunks, in pieces that fit the cache."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from mvdzoo.data.inputs import Chunk, Inputs
+from mvdzoo.data.pixels import resize, to_floats
+from mvdzoo.networks.disentangler import DisentanglerNetwork
+from mvdzoo.networks.encoders import Encoder
+
+_PIXELS_PER_CALL = {"cpu": 400_000, "cuda": 1 << 24}
+
+
+def pictures_per_call(size: int, device: torch.device) -> int:
+    return max(1, _PIXELS_PER_CALL.get(device.type, 1 << 20) // size**2)
+
+
+def in_pieces(function: Callable[..., Tensor], size: int, *tensors: Tensor) -> Tensor:
+    """`function` over the rows of `tensors`, as many at a time as suits pictures of `size`."""
+    step, length = pictures_per_call(size, tensors[0].device), len(tensors[0])
+    first = function(*(tensor[:step] for tensor in tensors))
+    if length <= step:
+        return first
+    result = first.new_empty((length, *first.shape[1:]))
+    result[:step] = first
+    for start in range(step, length, step):
+        result[start : start + step] = function(*(t[start : start + step] for t in tensors))
+    return result
+
+
+def picture_features(encoder: Encoder, pictures: Tensor) -> Tensor:
+    """The encoder's features of uint8 pictures."""
+    if not len(pictures):
+        return torch.empty(0, encoder.dim, device=pictures.device)
+    return in_pieces(lambda piece: encoder(to_floats(piece)), pictures.shape[-1], pictures)
+
+
+def features_by_view(network: DisentanglerNetwork, chunk: Chunk) -> Tensor:
+    """[views, items, D], NaN where a view is missing. All views run as one batch."""
+    batches = [network.for_encoder(pictures) for pictures in chunk.pictures.values()]
+    features = picture_features(network.encoder, torch.cat(batches))
+    if not chunk.present:
+        return features.unflatten(0, (len(batches), chunk.length))
+    parts = zip(chunk.pictures, features.split([len(batch) for batch in batches]), strict=True)
+    return torch.stack([chunk.spread(view, part, torch.nan) for view, part in parts])
+
+
+def shared_features(network: DisentanglerNetwork, chunk: Chunk) -> Tensor:
+    """Each item's mean features over the views that it has."""
+    features = features_by_view(network, chunk)
+    return features.nanmean(0) if chunk.present else features.mean(0)
+
+
+def specific_codes(
+    network: DisentanglerNetwork, chunk: Chunk, clusters: Tensor
+) -> dict[str, Tensor]:
+    def encode(view: str) -> Tensor:
+        codes = in_pieces(
+            lambda pictures, ids: network.specific_code(view, to_floats(pictures), ids),
+            network.config.size,
+            chunk.pictures[view],
+            chunk.rows_of(view, clusters),
+        )
+        return chunk.spread(view, codes, torch.nan)
+
+    return {view: encode(view) for view in chunk.pictures}
+
+
+def collect(
+    inputs: Inputs,
+    device: torch.device,
+    compute: Callable[[Chunk], Mapping[str, Tensor]],
+    progress: bool = False,
+) -> dict[str, Tensor]:
+    """`compute` on every chunk, written into results that are allocated once."""
+    results: dict[str, Tensor] = {}
+    chunks = inputs.chunks(device)
+    for chunk in with_progress(chunks, inputs.length, "encoding") if progress else chunks:
+        parts = compute(chunk)
+        if chunk.length == inputs.length:
+            results = dict(parts)
+            continue
+        for name, part in parts.items():
+            if name not in results:
+                results[name] = part.new_empty((inputs.length, *part.shape[1:]))
+            results[name][chunk.start : chunk.start + chunk.length] = part
+    return results
+
+
+def view_pictures(inputs: Inputs, view: str, size: int | None = None) -> Tensor:
+    """A view's prepared pictures as floats, NaN where it is missing. By default as drawn."""
+
+    def pictures(chunk: Chunk) -> dict[str, Tensor]:
+        resized = resize(to_floats(chunk.pictures[view]), size or inputs.config.vae.size)
+        return {view: chunk.spread(view, resized, torch.nan)}
+
+    return collect(inputs, torch.device("cpu"), pictures)[view]
+
+
+def with_progress(chunks: Iterator[Chunk], total: int, description: str) -> Iterator[Chunk]:
+    with tqdm(total=total, desc=description, unit=" items", delay=1, mininterval=0.5) as bar:
+        for chunk in chunks:
+            yield chunk
+            bar.update(chunk.length)

@@ -1,0 +1,92 @@
+"""Encoders: one picture in, one feature vector out, the same weights for every view."""
+
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from mvdzoo.config import ModelConfig
+
+# 28² pictures end as a 3×3 grid, with 2.0 million multiply-adds at the default widths.
+_GRID = 3
+
+
+class Encoder(nn.Module):
+    dim: int
+    colour_dim = 0  # trailing features that identify an item, but must not decide its cluster
+
+    def prepare_training(self) -> None:
+        """Set up a newly built encoder for its first training."""
+
+    def finish_training(self) -> None:
+        """Return to the layers that a checkpoint holds, keeping the function that was learnt."""
+
+    def own_layers(self) -> nn.Module:
+        """The part whose weights belong in the checkpoint."""
+        return self
+
+
+class CompactEncoder(Encoder):
+    """A few small convolutions. BatchNorm exists only while it trains from scratch."""
+
+    def __init__(self, channels: int, size: int, widths: tuple[int, ...]) -> None:
+        super().__init__()
+        shapes = [(5, 2, 2), (3, 2, 1), *[(3, 1, 1)] * (len(widths) - 3), (3, 2, 0)]
+        self.layers = nn.ModuleList()
+        for width, (kernel, stride, padding) in zip(widths, shapes, strict=True):
+            self.layers.append(nn.Conv2d(channels, width, kernel, stride, padding))
+            channels, size = width, (size + 2 * padding - kernel) // stride + 1
+        self.pooled = size > _GRID
+        self.dim = channels * min(size, _GRID) ** 2
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        for convolution in self.layers:
+            pictures = convolution(pictures).relu_()
+        if self.pooled:
+            pictures = F.adaptive_avg_pool2d(pictures, _GRID)
+        return pictures.permute(0, 2, 3, 1).flatten(1)
+
+    def prepare_training(self) -> None:
+        for index, layer in enumerate(self.layers):
+            weight = cast(Tensor, layer.weight)
+            layer.register_parameter("bias", None)
+            self.layers[index] = nn.Sequential(layer, nn.BatchNorm2d(len(weight)).to(weight))
+
+    def finish_training(self) -> None:
+        for index, pair in enumerate(self.layers):
+            if isinstance(pair, nn.Sequential):
+                layer, norm = pair.eval()
+                convolution = cast(nn.Conv2d, layer)
+                self.layers[index] = fuse_conv_bn_eval(convolution, cast(nn.BatchNorm2d, norm))
+
+
+class PaperResNet(Encoder):
+    """The paper's encoder: a ResNet with a 3×3 stride-1 stem and no pooling after it."""
+
+    def __init__(self, kind: str, channels: int) -> None:
+        from torchvision.models import get_model
+
+        super().__init__()
+        self.dim = 512
+        self.resnet = get_model(kind)
+        self.resnet.conv1 = nn.Conv2d(channels, 64, 3, 1, 1, bias=False)
+        self.resnet.maxpool = self.resnet.fc = nn.Identity()
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return cast(Tensor, self.resnet(pictures))
+
+
+def build_encoder(config: ModelConfig) -> Encoder:
+    settings = config.encoder
+    encoder: Encoder
+    if settings.kind == "compact":
+        encoder = CompactEncoder(config.channels, config.size, settings.widths)
+    elif settings.kind == "timm":
+        from mvdzoo.networks.backbones import FrozenBackbone, TimmBackbone
+
+        encoder = (FrozenBackbone if settings.frozen else TimmBackbone)(settings, config.size)
+    else:
+        encoder = PaperResNet(settings.kind, config.channels)
+    return cast(Encoder, encoder.to(memory_format=torch.channels_last))  # type: ignore[call-overload]

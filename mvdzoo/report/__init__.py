@@ -1,0 +1,21 @@
+"""What a model sees in a data set: one offline page, and its plots."""
+
+from mvdzoo.report.page import write_report
+from mvdzoo.report.plots import (
+    plot_losses,
+    plot_map,
+    reconstructions,
+    samples,
+    style_swaps,
+    traversals,
+)
+
+__all__ = [
+    "plot_losses",
+    "plot_map",
+    "reconstructions",
+    "samples",
+    "style_swaps",
+    "traversals",
+    "write_report",
+]

@@ -1,0 +1,67 @@
+"""What the report says about each item, from one pass over the pictures."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from mvdzoo.data.inputs import Chunk, Inputs
+from mvdzoo.inference import collect, features_by_view
+from mvdzoo.model import MultiViewDisentangler
+
+
+@dataclass(frozen=True)
+class Findings:
+    consistent: Tensor
+    probs: Tensor
+    view_clusters: Tensor  # [N, V]: where each view alone would go; -1 if it is missing
+    agreement: (
+        Tensor  # cosine between an item's least similar view and its others; NaN for one view
+    )
+
+    @property
+    def clusters(self) -> Tensor:
+        return self.probs.argmax(1)
+
+    @property
+    def confidence(self) -> Tensor:
+        return self.probs.amax(1)
+
+    def typical_and_doubtful(self, cluster: int, count: int) -> tuple[list[int], list[int]]:
+        """The items nearest to the cluster's centre, and those of the rest it is least sure of."""
+        members = (self.clusters == cluster).nonzero().flatten()
+        unit = F.normalize(self.consistent[members])
+        central = members[(unit @ unit.mean(0)).argsort(descending=True)]
+        rest = central[count:]
+        return central[:count].tolist(), rest[self.confidence[rest].argsort()][
+            : count // 2
+        ].tolist()
+
+    def disagreeing(self, count: int) -> list[int]:
+        """Items whose views fall in different clusters or are unusually unlike, the worst first."""
+        seen = self.view_clusters
+        split = ((seen >= 0) & (seen != seen.amax(1, keepdim=True))).any(1)
+        usual = self.agreement.nanmedian()
+        unlike = self.agreement < usual - 6 * (self.agreement - usual).abs().nanmedian() - 0.05
+        suspects = (split | unlike).nonzero().flatten()
+        return suspects[self.agreement[suspects].argsort()][:count].tolist()
+
+
+@torch.no_grad()
+def examine(model: MultiViewDisentangler, inputs: Inputs) -> Findings:
+    def look(chunk: Chunk) -> dict[str, Tensor]:
+        features = features_by_view(model, chunk)
+        present, shared = features[..., 0].isfinite(), features.nanmean(0)
+        codes = model.projection(features)
+        cosines = F.cosine_similarity(codes, codes.nansum(0) - codes, dim=2)
+        lowest = cosines.where(present, torch.inf).amin(0)
+        return {
+            "consistent": model.projection(shared),
+            "probs": model.head(shared).softmax(1),
+            "view_clusters": model.head(features).argmax(2).where(present, -1).T,
+            "agreement": lowest.where(present.sum(0) > 1, torch.nan),
+        }
+
+    results = collect(inputs, model.device, look, model.show_progress)
+    return Findings(**{name: values.cpu() for name, values in results.items()})

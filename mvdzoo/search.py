@@ -1,0 +1,23 @@
+"""Finding an item again from another view."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from mvdzoo.model import MultiViewDisentangler
+
+_SIMILARITIES_AT_ONCE = 1 << 23
+
+
+def search(
+    model: MultiViewDisentangler, queries: Any, gallery: Any, top: int = 5
+) -> tuple[Tensor, Tensor]:
+    """Cosine similarities and gallery indices, each [queries, top], best first."""
+    if top < 1:
+        raise ValueError(f"top must be at least 1, not {top}.")
+    wanted, known = (F.normalize(model.encode_consistent(x)) for x in (queries, gallery))
+    blocks = wanted.split(max(1, _SIMILARITIES_AT_ONCE // max(1, len(known))))
+    found = [(block @ known.T).topk(min(top, len(known))) for block in blocks]
+    return torch.cat([best.values for best in found]), torch.cat([best.indices for best in found])

@@ -1,0 +1,153 @@
+"""`fit`: one call from pictures to a trained model."""
+
+import hashlib
+import json
+import logging
+import operator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from mvdzoo.checkpoints.storage import refuse_to_overwrite
+from mvdzoo.config import MAX_CLUSTERS, ModelConfig, require_int
+from mvdzoo.data import MultiViewDataset, read_dataset
+from mvdzoo.data.inputs import Inputs
+from mvdzoo.devices import DeviceLike, resolve_device
+from mvdzoo.files import PathLike, write_atomically
+from mvdzoo.model import MultiViewDisentangler
+from mvdzoo.training import planning
+from mvdzoo.training.recipe import Recipe, load_recipe
+from mvdzoo.training.run import Run, process_group
+from mvdzoo.training.stages import Training
+from mvdzoo.training.store import PictureStore
+
+logger = logging.getLogger("mvdzoo")
+RECORD, REPORT = "training.json", "report.html"
+_FEWEST_ITEMS = 4
+
+
+def fit(
+    data: Any,
+    n_clusters: int | None = None,
+    *,
+    seed: int = 0,
+    out: PathLike | None = None,
+    base: PathLike | MultiViewDisentangler | None = None,
+    backbone: str | None = None,
+    train_backbone: bool = False,
+    recipe: PathLike | Recipe | None = None,
+    balanced: bool | None = None,
+    effort: float = 1.0,
+    max_minutes: float | None = None,
+    device: DeviceLike = None,
+    progress: bool = True,
+    report: bool = True,
+    overwrite: bool = False,
+) -> MultiViewDisentangler:
+    """Train a model on multi-view pictures. Labels in the data are never trained on.
+
+    Args:
+        data: Anything that `read_dataset` reads.
+        n_clusters: By default the base's or the recipe's, or else an estimate.
+        out: A folder for the model and its report. A stopped run resumes from it.
+        base: A zoo name, folder, Hub repo or model to fine-tune. It is left unchanged.
+        backbone: A timm name, or "compact" for a small network trained from scratch.
+        train_backbone: Train the timm backbone too. By default it is frozen.
+        recipe: A bundled recipe's name, a TOML file or a `Recipe`. By default it fits the data.
+        balanced: Whether the clusters are known to be of about one size.
+        effort: Multiplies the length of every stage.
+        max_minutes: Shorten the stages to end in about this time. Such a run does not repeat.
+        device: By default CUDA where there is one.
+        report: Write `report.html` into `out`.
+        overwrite: Replace a finished model in `out`.
+    """
+    folder = None if out is None else Path(out).expanduser()
+    if folder and not overwrite:
+        refuse_to_overwrite(folder)
+    if max_minutes is not None and not max_minutes > 0:
+        raise ValueError(f"max_minutes must be above 0, not {max_minutes!r}.")
+    if base is not None and (backbone or train_backbone):
+        raise ValueError("A base model brings its own encoder. Pass base or backbone, not both.")
+
+    with process_group(resolve_device(device)) as target:
+        run = Run(folder, seed, target, max_minutes, progress)
+        dataset = read_dataset(data)
+        if run.progress:
+            logger.info(dataset.summary())
+        if base is not None and not isinstance(base, MultiViewDisentangler):
+            base = MultiViewDisentangler.from_pretrained(base)
+        _require_enough(len(dataset), n_clusters)
+        config, settings = _plan(dataset, recipe, base, backbone, train_backbone)
+        if n_clusters is not None:
+            settings = replace(settings, n_clusters=operator.index(n_clusters))
+        if balanced is not None:
+            settings = replace(settings, balanced=balanced)
+        _require_enough(len(dataset), settings.n_clusters)
+        settings = settings.scaled(effort)
+
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+        store = PictureStore(Inputs(dataset, config), target, folder, run.progress)
+        record = {
+            "seed": seed,
+            "pictures": store.sha256,
+            "base": base and _fingerprint(base),
+            "processes": run.world_size,
+            **json.loads(json.dumps(asdict(settings))),
+        }
+        run.claim(record)
+        cuda = [target] if target.type == "cuda" else []
+        with torch.random.fork_rng(devices=cuda), torch.enable_grad():
+            model, cut = Training(run, store, config, settings, base).train()
+        model.zero_grad()
+
+        if folder and run.leads:
+            results = {"settings": record, "normalised_cut": cut, "losses": run.history}
+            write_atomically(folder / RECORD, json.dumps(results))
+            model.save_pretrained(folder, overwrite=overwrite)
+            run.discard_progress()
+            if report:
+                from mvdzoo.report import write_report  # matplotlib is slow to import
+
+                write_report(model, dataset, folder / REPORT, losses=run.history, sample=True)
+    return model
+
+
+def _plan(
+    dataset: MultiViewDataset,
+    recipe: PathLike | Recipe | None,
+    base: MultiViewDisentangler | None,
+    backbone: str | None,
+    train_backbone: bool,
+) -> tuple[ModelConfig, Recipe]:
+    pictures = planning.survey(dataset)
+    if recipe is not None and not isinstance(recipe, Recipe):
+        recipe = load_recipe(recipe)
+    if base is None:
+        recipe = recipe or planning.default_recipe(pictures, backbone, train_backbone)
+        recipe = planning.with_backbone(recipe, backbone, train_backbone)
+        return planning.plan_config(dataset, pictures, recipe), recipe
+    old = base.config
+    recipe = recipe or load_recipe("photos-trained" if old.vae.widths else "fine-tune")
+    n_clusters = recipe.n_clusters or base.n_clusters
+    recipe = replace(recipe, n_clusters=n_clusters, size=old.size, encoder=old.encoder, vae=old.vae)
+    return planning.plan_fine_tuning(dataset, pictures, recipe, old), recipe
+
+
+def _require_enough(n_items: int, n_clusters: int | None) -> None:
+    if n_clusters is not None:
+        require_int("n_clusters", operator.index(n_clusters), 1, MAX_CLUSTERS)
+        if n_items < n_clusters:
+            raise ValueError(f"{n_items} items cannot fill {n_clusters} clusters. Ask for fewer.")
+    if n_items < _FEWEST_ITEMS:
+        raise ValueError(f"Training needs at least {_FEWEST_ITEMS} items, and got {n_items}.")
+
+
+def _fingerprint(model: MultiViewDisentangler) -> str:
+    tensors = {
+        name: tensor.contiguous() for name, tensor in model.own_layers().state_dict().items()
+    }
+    return hashlib.sha256(safetensors.torch.save(tensors)).hexdigest()

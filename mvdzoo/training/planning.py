@@ -1,0 +1,130 @@
+"""From the data and the user's arguments to a recipe and a model config."""
+
+from dataclasses import replace
+from statistics import median
+from typing import Any
+
+import torch
+
+from mvdzoo.config import EncoderConfig, ModelConfig, ViewConfig
+from mvdzoo.data.batches import checked_tensor
+from mvdzoo.data.columns import ARRAY_TYPES, Column, raw_picture
+from mvdzoo.data.dataset import MultiViewDataset
+from mvdzoo.data.preprocess import edge_view
+from mvdzoo.training.recipe import Recipe, load_recipe
+
+_SURVEYED = 48  # pictures per view
+_LARGEST_SMALL_PICTURE = 48
+_COLOUR_NOISE = 8  # of 255: JPEG leaves this much colour in a grey picture
+
+Survey = dict[str, list[torch.Tensor]]
+
+
+def survey(dataset: MultiViewDataset) -> Survey:
+    """Some pictures of each view, reduced but at their own depth, spread over the items."""
+    count = max(4, min(_SURVEYED, 4 * _SURVEYED // len(dataset.views)))
+    return {name: _some_pictures(name, column, count) for name, column in dataset.views.items()}
+
+
+def _some_pictures(name: str, column: Column, count: int) -> list[torch.Tensor]:
+    is_array = isinstance(column, ARRAY_TYPES)
+    rows: Any = range(len(column))
+    if isinstance(column, list):
+        rows = [row for row in rows if column[row] is not None]
+    pictures: list[torch.Tensor] = []
+    for row in rows[:: max(1, len(rows) // count)]:
+        source = column[row : row + 1] if is_array else column[row]
+        if source is not None:
+            picture = checked_tensor(raw_picture(source, at_least=128)).cpu()
+            stride = max(1, min(picture.shape[2:]) // 128)
+            pictures.append(picture[..., ::stride, ::stride].clone())
+    if not pictures:
+        raise ValueError(f"The view {name!r} has no picture. Leave it out.")
+    return pictures
+
+
+def default_recipe(pictures: Survey, backbone: str | None, train_backbone: bool) -> Recipe:
+    """The compact network for small pictures, and a frozen backbone for photos."""
+    side = median(max(p.shape[2:]) for view in pictures.values() for p in view)
+    is_small = side <= _LARGEST_SMALL_PICTURE
+    if backbone == "compact" or (backbone is None and is_small and not train_backbone):
+        return load_recipe("small" if is_small else "photos-compact")
+    recipe = load_recipe("photos-trained" if train_backbone else "photos")
+    return replace(recipe, vae=Recipe().vae) if is_small else recipe
+
+
+def with_backbone(recipe: Recipe, backbone: str | None, train_backbone: bool) -> Recipe:
+    """The recipe with the user's backbone, and with a frozen one pinned to today's weights."""
+    encoder = recipe.encoder
+    if backbone not in (None, "compact", encoder.backbone) or train_backbone:
+        name = backbone or encoder.backbone
+        encoder = EncoderConfig("timm", dim=encoder.dim, backbone=name, frozen=not train_backbone)
+    if encoder.frozen and not encoder.sha256:
+        from mvdzoo.networks.backbones import pin_backbone  # timm is slow to import
+
+        encoder = pin_backbone(encoder)
+    return replace(recipe, encoder=encoder)
+
+
+def plan_config(dataset: MultiViewDataset, pictures: Survey, recipe: Recipe) -> ModelConfig:
+    """The config of a new model, with one cluster until their number is known."""
+    views = [_view_config(name, found, recipe) for name, found in pictures.items()]
+    first, poses = views[0], dataset.naming == "poses"
+    if poses:
+        channels = max(view.channels for view in views)
+        views = [replace(first, name=view.name, channels=channels) for view in views]
+    elif first.name != "edge" and "edge" in pictures and _is_edge_of(dataset, first.name):
+        views = [replace(v, edge_of=first.name) if v.name == "edge" else v for v in views]
+    return ModelConfig(tuple(views), ("0",), recipe.size, poses, recipe.encoder, recipe.vae)
+
+
+def plan_fine_tuning(
+    dataset: MultiViewDataset, pictures: Survey, recipe: Recipe, base: ModelConfig
+) -> ModelConfig:
+    """The base's config if the data has its views. Otherwise new views on the base's encoder."""
+    names = set(dataset.view_names)
+    fits = {
+        "single": all(view.edge_of for view in base.views[1:]),
+        "ordered": len(names) == len(base.views),
+        "poses": base.poses,
+        "named": names == set(base.view_names),
+    }
+    if fits[dataset.naming] or (names < set(base.view_names) and base.poses):
+        return base
+    config = plan_config(dataset, pictures, recipe)
+    views = []
+    for view in config.views:
+        known = next((v for v in base.views if v.name == view.name), None)
+        # The compact encoder's first layer fixes how many channels it takes.
+        channels = view.channels if base.encoder.kind == "timm" else base.channels
+        own = replace(view, channels=channels)
+        views.append(replace(known, edge_of=view.edge_of) if known else own)
+    return replace(config, views=tuple(views))
+
+
+def _view_config(name: str, pictures: list[torch.Tensor], recipe: Recipe) -> ViewConfig:
+    deep = [int(picture.int().max()) for picture in pictures if picture.dtype == torch.uint16]
+    frame = recipe.frames.get(name)
+    is_colour = not frame and any(map(_has_colour, pictures))
+    # One spare bit, because the pictures that were not surveyed may reach further.
+    white_level = min(65535, 2 ** (max(deep).bit_length() + 1) - 1) if deep else None
+    return ViewConfig(name, 3 if is_colour else 1, frame=frame, white_level=white_level)
+
+
+def _has_colour(picture: torch.Tensor) -> bool:
+    if picture.shape[1] < 3:
+        return False
+    colour = picture[:, :3].float() * (255 if picture.is_floating_point() else 1)
+    return bool((colour.amax(1) - colour.amin(1)).max() > _COLOUR_NOISE)
+
+
+def _is_edge_of(dataset: MultiViewDataset, source: str) -> bool:
+    agreements = []
+    for row in range(min(len(dataset), 4 * _SURVEYED)):
+        pair = [dataset.views[name][row] for name in (source, "edge")]
+        if all(entry is not None for entry in pair):
+            image, edge = (checked_tensor(raw_picture(entry)).float() for entry in pair)
+            agreements.append(
+                image.shape == edge.shape and edge_view(image).allclose(edge, atol=1e-3)
+            )
+    return bool(agreements) and all(agreements)

@@ -1,0 +1,42 @@
+"""Linear maps of the encoder's features, fitted in closed form."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mvdzoo.training.features import Features
+
+_GRAPH_DIM = 64
+_TINY = 1e-12
+
+
+def _principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Variances, largest first, and the axes as columns. The rows are already centred."""
+    variances, axes = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
+    return variances.flip(0).clamp_min(_TINY).float(), axes.flip(1).float()
+
+
+@torch.no_grad()
+def fit_projection(projection: nn.Linear, per_view: Tensor, ridge: float = 0.3) -> None:
+    """Map features to the consistent code: damp what differs between an item's views, then
+    keep the directions in which items differ most. `per_view` is [items, views, D]."""
+    shared = per_view.nanmean(1)
+    centre = shared.mean(0)
+    differences = (per_view - shared[:, None])[per_view[..., 0].isfinite()]
+    variances, axes = _principal_axes(differences)
+    damping = axes / (variances / variances.mean() + ridge).sqrt()
+    variances, axes = _principal_axes((shared - centre) @ damping)
+    kept = min(projection.out_features, len(variances))
+    # A total variance of 1 per dimension, the scale of the specific code.
+    weight = (damping @ axes[:, :kept]).T / variances[:kept].mean().sqrt().clamp_min(1e-3)
+    projection.weight.zero_()[:kept] = weight
+    projection.bias.zero_()[:kept] = -weight @ centre
+
+
+def graph_embedding(features: Features) -> Tensor:
+    """Unit vectors in which neighbours are sought: the leading components, half whitened."""
+    sample = features.sample()[1].nanmean(1)
+    centre = sample.mean(0)
+    variances, axes = _principal_axes(sample - centre)
+    weight = (axes / (variances + 1e-4 * variances[0]) ** 0.25)[:, :_GRAPH_DIM]
+    return features.map(lambda shared: F.normalize((shared - centre) @ weight))

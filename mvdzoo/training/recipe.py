@@ -1,0 +1,110 @@
+"""Recipes: every setting of a training run, as data."""
+
+import math
+import tomllib
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mvdzoo.config import EncoderConfig, Frame, VaeConfig
+from mvdzoo.files import PathLike
+
+RECIPES_FOLDER = Path(__file__).parent / "recipes"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A stage stops at `steps` batches or `epochs` passes over the items, whichever is first."""
+
+    steps: int
+    epochs: float
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.05
+    rounds: int = 1  # how often neighbours and pseudo-labels are renewed
+
+    def steps_for(self, n_items: int) -> int:
+        return min(self.steps, math.ceil(self.epochs * math.ceil(n_items / self.batch_size)))
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    rotation: float = 20  # degrees, either way
+    zoom: float = 0.25  # this and the next four are fractions of the picture
+    stretch: float = 0.15
+    shift: float = 0.075
+    shear: float = 0.25
+    warp: float = 0.025
+    tone: float = 0.0  # change of gamma and brightness
+    flip: float = 0.0  # this and the next two are probabilities
+    erase: float = 0.5
+    untouched: float = 0.1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    n_clusters: int | None = None
+    balanced: bool = False  # the clusters are known to be of about one size
+    size: int = 28
+    frames: dict[str, Frame] = field(default_factory=dict)
+    encoder: EncoderConfig = EncoderConfig()
+    vae: VaeConfig = VaeConfig()
+    augmentation: Augmentation = Augmentation()
+
+    contrastive: Schedule = Schedule(1200, 150, 256, 5e-3, rounds=1)
+    temperature: float = 0.3
+    neighbour_share: float = 0.5  # of the pairs, once neighbours are known
+    neighbours: int = 10
+    smoothing: int = 16  # steps of averaging over neighbours, before k-means
+
+    clustering: Schedule = Schedule(1500, 60, 128, 4e-3, rounds=3)
+    consistency_weight: float = 0.3
+    balance_weight: float = 1.0
+    pseudo_label_weight: float = 1.0
+    contrastive_weight: float = 0.3
+
+    specific: Schedule = Schedule(3000, 200, 256, 3e-3, weight_decay=0.01)
+    kl_weight: float = 0.5
+    dependence_weight: float = 50.0
+    flow: Schedule = Schedule(2000, 100, 256, 4e-3, weight_decay=0.01)
+
+    completion: Schedule = Schedule(2000, 60, 256, 3e-3)
+
+    def scaled(self, effort: float) -> "Recipe":
+        """The same recipe with every stage `effort` times as long."""
+        if not 0 < effort < math.inf:
+            raise ValueError(f"effort must be above 0, not {effort!r}.")
+        stages: dict[str, Any] = {
+            name: replace(
+                stage, steps=math.ceil(stage.steps * effort), epochs=stage.epochs * effort
+            )
+            for name, stage in vars(self).items()
+            if isinstance(stage, Schedule)
+        }
+        return replace(self, **stages)
+
+
+def load_recipe(source: PathLike) -> Recipe:
+    """A bundled recipe by name, or a TOML file. It lists what differs from `Recipe()`."""
+    bundled = {path.stem: path for path in sorted(RECIPES_FOLDER.glob("*.toml"))}
+    path = bundled.get(str(source), Path(source))
+    if not path.is_file():
+        raise ValueError(f"Unknown recipe {source!r}. Give a TOML file or one of {list(bundled)}.")
+    settings = tomllib.loads(path.read_text("utf-8-sig"))
+    parent = load_recipe(settings.pop("extends")) if "extends" in settings else Recipe()
+    if "frames" in settings:
+        settings["frames"] = {view: Frame(**frame) for view, frame in settings["frames"].items()}
+    recipe: Recipe = _updated(parent, settings)
+    return recipe
+
+
+def _updated(original: Any, changes: dict[str, Any]) -> Any:
+    known = [entry.name for entry in fields(original)]
+    values = {}
+    for name, value in changes.items():
+        if name not in known:
+            raise ValueError(f"Unknown recipe setting {name!r}. Known here: {', '.join(known)}.")
+        if is_dataclass(getattr(original, name)):
+            value = _updated(getattr(original, name), value)
+        values[name] = tuple(value) if isinstance(value, list) else value
+    return replace(original, **values)

@@ -1,0 +1,157 @@
+"""The method from end to end: what the views share, then what each alone has."""
+
+import copy
+import logging
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mvdzoo.config import ModelConfig
+from mvdzoo.model import MultiViewDisentangler
+from mvdzoo.networks.encoders import build_encoder
+from mvdzoo.training.clustering import Clustering, has_collapsed, head_for
+from mvdzoo.training.completion import Completion
+from mvdzoo.training.contrastive import Contrastive
+from mvdzoo.training.features import Features
+from mvdzoo.training.flow import Flow
+from mvdzoo.training.loop import optimise
+from mvdzoo.training.neighbours import normalised_cut
+from mvdzoo.training.partition import estimate_n_clusters, neighbour_graph, partition
+from mvdzoo.training.projection import fit_projection, graph_embedding
+from mvdzoo.training.recipe import Recipe
+from mvdzoo.training.run import Run
+from mvdzoo.training.specific import Specific, all_codes
+from mvdzoo.training.store import PictureStore
+
+logger = logging.getLogger("mvdzoo")
+_SAME_CLUSTERS = 0.7  # agreement with the base above which its cluster names still hold
+
+
+class Training:
+    def __init__(
+        self,
+        run: Run,
+        store: PictureStore,
+        config: ModelConfig,
+        recipe: Recipe,
+        base: MultiViewDisentangler | None,
+    ) -> None:
+        self.run, self.store, self.config, self.recipe, self.base = run, store, config, recipe, base
+        run.reseed("encoder")
+        self.encoder = copy.deepcopy(base.encoder) if base else build_encoder(config)
+        if base is None:
+            self.encoder.prepare_training()
+        self.features = Features(self.encoder.to(run.device), store)
+
+    def train(self) -> tuple[MultiViewDisentangler, float]:
+        """The model, and its label-free score: the normalised cut of its clusters."""
+        model, clusters = self._consistent_stage()
+        self._specific_stage(model, clusters)
+        self.run.reseed("score")
+        neighbours = neighbour_graph(graph_embedding(self.features), model.n_clusters, self.recipe)
+        return model.eval(), normalised_cut(clusters, neighbours, model.n_clusters)
+
+    def _consistent_stage(self) -> tuple[MultiViewDisentangler, Tensor]:
+        run, recipe, store = self.run, self.recipe, self.store
+        pairs = None
+        if self.config.encoder.frozen:
+            self.features.keep(run)
+        start = self._base_clusters()
+        pretrained = self.config.encoder.kind == "timm"
+        # A pretrained backbone is partitioned as it comes: contrastive training blurs categories.
+        first = self._first_partition(start) if pretrained else None
+        if not self.config.encoder.frozen:
+            count = min(recipe.neighbours, max(1, len(store) // 64))
+            pairs = Contrastive(self.features, recipe, count)
+            optimise(run, "contrastive", pairs, recipe.contrastive, len(store), 0.35)
+        clusters, n_clusters = first or self._first_partition(start)
+
+        run.reseed("head")
+        head = head_for(self.features, clusters, n_clusters)
+        if pairs is not None and n_clusters > 1:
+            self._train_head(Clustering(pairs, head, clusters))
+        self.encoder.finish_training()
+
+        run.reseed("model")
+        names = tuple(str(index) for index in range(n_clusters))
+        model = MultiViewDisentangler(replace(self.config, cluster_names=names), self.encoder)
+        model.to(run.device).head.load_state_dict(head.state_dict())
+        fit_projection(model.projection, self.features.sample()[1])
+        clusters = run.once("clusters", lambda: self._assign(head))
+        if self.base and start is not None and (clusters == start).float().mean() >= _SAME_CLUSTERS:
+            model.config = replace(model.config, cluster_names=self.base.cluster_names)
+        return model, clusters
+
+    def _base_clusters(self) -> Tensor | None:
+        """Where the base model puts the items, if it has the clusters that are wanted."""
+        if self.base is None or self.recipe.n_clusters != self.base.n_clusters:
+            return None
+        head = copy.deepcopy(self.base.head).to(self.run.device)
+        return self.run.once("base-clusters", lambda: self._assign(head))
+
+    def _first_partition(self, start: Tensor | None) -> tuple[Tensor, int]:
+        run, recipe = self.run, self.recipe
+        pretrained = self.config.encoder.kind == "timm"
+        semantic = self.encoder.dim - self.encoder.colour_dim
+
+        def find_points() -> Tensor:
+            if pretrained:
+                return self.features.map(lambda shared: F.normalize(shared[:, :semantic]))
+            return graph_embedding(self.features)
+
+        points = run.once("points", find_points)
+        n_clusters = recipe.n_clusters
+        if n_clusters is None:
+            estimate = run.once("count", lambda: torch.tensor(estimate_n_clusters(points, recipe)))
+            n_clusters = int(estimate)
+            logger.warning("Estimated %d clusters. Pass n_clusters to choose.", n_clusters)
+        clusters = run.once(
+            "partition",
+            lambda: partition(points, n_clusters, recipe, pretrained=pretrained, start=start),
+        )
+        if (found := len(clusters.unique())) < n_clusters:
+            logger.warning("The pictures fill only %d of %d clusters.", found, n_clusters)
+        return clusters, n_clusters
+
+    def _train_head(self, objective: Clustering) -> None:
+        before = copy.deepcopy(objective.state_dict())
+        optimise(self.run, "clustering", objective, self.recipe.clustering, len(self.store), 0.55)
+        clusters = self.run.once("trained-clusters", lambda: self._assign(objective.head))
+        if has_collapsed(clusters, objective.shares):
+            logger.warning("The clusters collapsed in training, so that stage was undone.")
+            objective.load_state_dict(before)
+
+    @torch.no_grad()
+    def _assign(self, head: nn.Linear) -> Tensor:
+        return self.features.map(lambda shared: head(shared).argmax(1))
+
+    def _specific_stage(self, model: MultiViewDisentangler, clusters: Tensor) -> None:
+        run, recipe, store, config = self.run, self.recipe, self.store, model.config
+        self._inherit_vaes(model)
+        for index, view in enumerate(config.vae_views):
+            share = 1 / (len(config.vae_views) - index)
+            vae = Specific(model, view.name, store, clusters, recipe)
+            optimise(run, f"specific-{index}", vae, recipe.specific, len(vae.slots), 0.7 * share)
+            flow = Flow(vae.vae.flow, vae.latents(), vae.clusters)
+            optimise(run, f"flow-{index}", flow, recipe.flow, len(vae.slots), 0.5 * share)
+        codes = all_codes(model, store, clusters)
+        vaes = torch.tensor(
+            [config.vae_index(view) for view in store.view_names], device=run.device
+        )
+        completion = Completion(model.completer, codes, vaes, clusters)
+        optimise(run, "completion", completion, recipe.completion, len(store), 0.8)
+
+    def _inherit_vaes(self, model: MultiViewDisentangler) -> None:
+        """Start from the base's VAE for each view that it knows, wherever the shapes agree."""
+        if self.base is None:
+            return
+        for view in model.config.vae_views:
+            if view.name in self.base.view_names:
+                own, theirs = (
+                    model.vae(view.name).state_dict(),
+                    self.base.vae(view.name).state_dict(),
+                )
+                fitting = {k: v for k, v in theirs.items() if k in own and v.shape == own[k].shape}
+                model.vae(view.name).load_state_dict(own | fitting)
