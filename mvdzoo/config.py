@@ -53,7 +53,7 @@ class ViewConfig:
 @dataclass(frozen=True)
 class EncoderConfig:
     kind: str = "compact"
-    widths: tuple[int, ...] = (24, 48, 48, 96)
+    widths: tuple[int, ...] = (16, 48, 48, 96)
     dim: int = 128  # of the consistent code
     backbone: str | None = None  # a timm name, for kind "timm"
     frozen: bool = False  # the backbone's weights come from the Hub, not from the checkpoint

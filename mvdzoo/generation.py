@@ -1,7 +1,7 @@
 """Drawing pictures from cluster ids and specific codes."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -9,10 +9,12 @@ from torch import Tensor
 from mvdzoo.data.inputs import Chunk
 from mvdzoo.data.pixels import resize, to_floats
 from mvdzoo.data.preprocess import edge_view
-from mvdzoo.inference import in_pieces, specific_codes
+from mvdzoo.inference import in_pieces, shared_features, specific_codes
 from mvdzoo.networks.disentangler import DisentanglerNetwork
 
 MAX_DRAWN_VALUES = 2**31  # 8 GiB of float32
+_CODE_SIZE = 12  # a code takes as much cache on its way as a picture of this side
+_SAMPLING_SCALE = 0.85  # the prior's tails hold the training data's oddest pictures
 
 
 def checked_cluster_ids(ids: Any, n_clusters: int) -> Tensor:
@@ -53,13 +55,13 @@ def checked_codes(
 
 
 def sampled_codes(network: DisentanglerNetwork, count: int, seed: int | None) -> dict[str, Tensor]:
-    """Codes from N(0, I). Fixed views follow the first one, so that all show one item."""
+    """Random codes. Fixed views follow the first one, so that all show one item."""
     config = network.config
     views = config.view_names if config.poses else config.view_names[:1]
     generator = None if seed is None else torch.Generator().manual_seed(seed)
     # Drawn on the CPU, so that a seed gives the same pictures on every device.
     noise = torch.randn(len(views), count, config.vae.dim, generator=generator)
-    return dict(zip(views, noise.to(network.device), strict=True))
+    return dict(zip(views, _SAMPLING_SCALE * noise.to(network.device), strict=True))
 
 
 def draw(
@@ -67,30 +69,44 @@ def draw(
     clusters: Tensor,
     codes: Mapping[str, Tensor],
     views: Iterable[str],
+    consistent: Tensor | None = None,
 ) -> dict[str, Tensor]:
     """Pictures of `views`. A code that is absent or NaN is predicted from the item's others."""
     config, views = network.config, list(views)
     if len(clusters) * len(views) * config.channels * config.vae.size**2 > MAX_DRAWN_VALUES:
         raise ValueError(f"{len(clusters):,} items would pass the limit of 8 GiB. Ask for fewer.")
-    known = torch.stack(list(codes.values()), 1)
+    latents = {
+        view: in_pieces(network.vae(view).flow.inverse, _CODE_SIZE, code, clusters)
+        for view, code in codes.items()
+    }
+    known = torch.stack(list(latents.values()), 1)
     present = known.isfinite().all(2)
-    if not (codes.keys() >= set(views) and present.all()):
-        vaes = torch.tensor([config.vae_index(view) for view in codes], device=network.device)
-        predicted = network.completer(known, present, vaes, clusters)
+    if not (latents.keys() >= set(views) and present.all()):
+        vaes = torch.tensor([config.vae_index(view) for view in latents], device=network.device)
+
+        def predict(
+            known: Tensor, present: Tensor, ids: Tensor, shared: Tensor | None = None
+        ) -> Tensor:
+            return cast(Tensor, network.completer(known, present, vaes, ids, shared))
+
+        hint = () if consistent is None else (consistent,)
+        predicted = in_pieces(predict, _CODE_SIZE, known, present, clusters, *hint)
         filled = {view: predicted[:, config.vae_index(view)] for view in views}
-        for index, view in enumerate(codes):
+        for index, view in enumerate(latents):
             if view in filled:
-                filled[view] = torch.where(present[:, index, None], codes[view], filled[view])
-        codes = filled
-    return {v: in_pieces(network.vae(v).draw, config.vae.size, codes[v], clusters) for v in views}
+                filled[view] = latents[view].where(present[:, index, None], filled[view])
+        latents = filled
+    return {v: in_pieces(network.vae(v).draw, config.vae.size, latents[v], clusters) for v in views}
 
 
 def complete_chunk(
-    network: DisentanglerNetwork, chunk: Chunk, clusters: Tensor, views: list[str]
+    network: DisentanglerNetwork, chunk: Chunk, views: list[str]
 ) -> dict[str, Tensor]:
     """`views` of every item: its own picture, else one computed exactly, else one drawn."""
-    config = network.config
-    pictures = draw(network, clusters, specific_codes(network, chunk, clusters), views)
+    config, features = network.config, shared_features(network, chunk)
+    clusters = network.head(features).argmax(1)
+    codes = specific_codes(network, chunk, clusters)
+    pictures = draw(network, clusters, codes, views, network.projection(features))
     for view in views:
         for source in (config.view(view).edge_of, view):
             if source in chunk.pictures and len(chunk.pictures[source]):

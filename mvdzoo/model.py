@@ -72,7 +72,11 @@ class MultiViewDisentangler(DisentanglerNetwork):
 
     def encode_specific(self, x: Any) -> dict[str, Tensor]:
         """{view: [N, d]}: what only that view has. Rows are NaN where the view is missing."""
-        return self._run(x, lambda chunk: specific_codes(self, chunk, self._clusters(chunk)))
+
+        def codes(chunk: Chunk) -> dict[str, Tensor]:
+            return specific_codes(self, chunk, self.head(shared_features(self, chunk)).argmax(1))
+
+        return self._run(x, codes)
 
     def cluster(self, x: Any) -> Tensor:
         """[N]: each item's cluster id."""
@@ -120,14 +124,9 @@ class MultiViewDisentangler(DisentanglerNetwork):
             for view in self.view_names
             if view not in inputs.columns or inputs.rows_without(view)
         ]
-        return self._run(
-            inputs,
-            lambda chunk: (
-                generation.complete_chunk(self, chunk, self._clusters(chunk), views)
-                if views
-                else {}
-            ),
-        )
+        if not views:
+            return {}
+        return self._run(inputs, lambda chunk: generation.complete_chunk(self, chunk, views))
 
     def save_pretrained(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a checkpoint folder. A model that is already there is replaced only if asked."""
@@ -149,10 +148,6 @@ class MultiViewDisentangler(DisentanglerNetwork):
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
             return upload(Path(folder), repo, private=private, overwrite=overwrite, token=token)
-
-    def _clusters(self, chunk: Chunk) -> Tensor:
-        logits: Tensor = self.head(shared_features(self, chunk))
-        return logits.argmax(1)
 
     def _from_features(self, x: Any, finish: Callable[[Tensor], Tensor]) -> Tensor:
         return self._run(x, lambda chunk: {"": finish(shared_features(self, chunk))})[""]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path, PurePosixPath
 
 from mvdzoo.data.dataset import (
@@ -33,7 +34,7 @@ def read_folder(root: Path, pattern: str | None = None) -> MultiViewDataset:
     rows: list[Row | None]
     if pattern is not None:
         naming, rows = _rows_by_pattern(root, names, pattern)
-    elif layout := detect_layout([tuple(name.rpartition(".")[0].split("/")) for name in names]):
+    elif layout := detect_layout([_parts(name) for name in names]):
         naming, rows = layout.naming, _rows_by_layout(root, names, layout)
     else:
         naming = "single"
@@ -49,6 +50,10 @@ def read_folder(root: Path, pattern: str | None = None) -> MultiViewDataset:
     order = sorted(dataset.views, key=lambda v: (v not in ("image", "front"), natural_order(v)))
     views = {name: dataset.views[name] for name in order}
     return MultiViewDataset(dataset.ids, views, dataset.labels, naming, dataset.notes)
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    return tuple(unicodedata.normalize("NFC", name).rpartition(".")[0].split("/"))
 
 
 def _visible_files(root: Path) -> list[str]:

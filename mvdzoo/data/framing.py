@@ -9,6 +9,7 @@ from mvdzoo.data.pixels import resize, to_bytes, to_floats
 
 _BLACK = 24  # of 255: a row no brighter than this is empty
 _BRIGHT = 128
+_OFF_CENTRE = 3.5  # pixels
 _WORKING_SIDE = 640  # larger pictures are reduced first, which bounds the time for each
 _SUPERSAMPLING = 3
 
@@ -16,15 +17,21 @@ _SUPERSAMPLING = 3
 def in_frame(pictures: Tensor, frame: Frame) -> Tensor:
     """Which uint8 N×1×S×S pictures already look like the training pictures."""
     grey, size = pictures[:, 0], pictures.shape[-1]
-    profiles = torch.stack([grey.amax(1), grey.amax(2)], 1)
-    position = torch.arange(1, size + 1, device=grey.device, dtype=torch.int16)
-    inked = profiles > _BLACK
+    profiles = torch.stack([grey.amax(1), grey.amax(2)], 1).float()
+    inked = (profiles > _BLACK).float()
+    position = torch.arange(1.0, size + 1, device=grey.device)
     end, from_start = (inked * position).amax(2), (inked * position.flip(0)).amax(2)
     extent = (end + from_start - size).amax(1)
-    centred = (end - from_start).abs().amax(1) <= size * 0.33
     sized = (extent >= frame.extent * 0.75) & (extent <= frame.extent + 3)
-    dark_ground = (_border(grey) <= _BLACK).sum(1) >= size // 2
-    return centred & sized & dark_ground & (profiles.amax((1, 2)) >= _BRIGHT)
+    off_centre = (end - from_start).abs().amax(1) / 2
+    if frame.by_mass:
+        # Only the few whose box is far off need the dearer test of their mass.
+        doubtful = (off_centre > _OFF_CENTRE).nonzero()[:, 0]
+        if len(doubtful):
+            mass = torch.stack([grey[doubtful].sum(1), grey[doubtful].sum(2)], 1).float()
+            off_centre[doubtful] = (mass @ position / mass.sum(2) - size / 2 - 1).abs().amax(1)
+    dark_ground = (_border(grey) <= _BLACK).sum(1) >= size // 4
+    return (off_centre <= _OFF_CENTRE) & sized & dark_ground & (profiles.amax((1, 2)) >= _BRIGHT)
 
 
 def bring_into_frame(pictures: Tensor, frame: Frame, size: int) -> Tensor:

@@ -58,7 +58,7 @@ def _named_views(files: list[Parts]) -> Layout | None:
         joined = sum(count > 1 for count in items.values()) / len(items)
         if 2 * n_known >= len(views) and (joined or n_known == len(views)):
             known.append((joined > 0, n_known / len(views), -len(views), layout))
-        elif joined >= 0.2 and all(map(_is_word, views)) and len(items) >= 2:
+        elif joined >= 0.2 and all(map(_is_word, views)) and len(items) >= 2 and _shared(views):
             plausible.append(layout)
     if known:
         joins, *_, layout = max(known, key=lambda entry: entry[:3])
@@ -149,6 +149,10 @@ def _repeats_poses(layout: Layout) -> bool:
     if not layout.covers_most or len(items) < 2:
         return False
     return median(items.values()) >= 2 and median(layout.views.values()) >= max(2, len(items) / 4)
+
+
+def _shared(views: Counter[str]) -> bool:
+    return median(views.values()) >= 2
 
 
 def _pairs(files: list[Parts], layout: Layout) -> Iterator[tuple[Parts, Split]]:

@@ -1,24 +1,37 @@
-"""Predicts the specific code of a missing view from those of the views present."""
+"""Predicts the latent of a missing view from what is known about the item."""
 
 import torch
 from torch import Tensor, nn
 
 from mvdzoo.networks.mlp import ConditionedMlp
 
-_WIDTH = 128
+_WIDTH = 192
 
 
 class Completer(nn.Module):
-    def __init__(self, n_vaes: int, dim: int, n_clusters: int) -> None:
+    def __init__(self, n_vaes: int, dim: int, consistent_dim: int, n_clusters: int) -> None:
         super().__init__()
         self.readers = nn.Parameter(torch.randn(n_vaes, dim, _WIDTH) / dim**0.5)
         self.tags = nn.Parameter(torch.zeros(n_vaes, _WIDTH))
-        self.mlp = ConditionedMlp((_WIDTH, _WIDTH, n_vaes * dim), n_clusters)
+        self.consistent = nn.Linear(consistent_dim, _WIDTH, bias=False)
+        self.mlp = ConditionedMlp((_WIDTH, _WIDTH, _WIDTH, n_vaes * dim), n_clusters)
 
-    def forward(self, codes: Tensor, present: Tensor, vaes: Tensor, clusters: Tensor) -> Tensor:
-        """From `codes` [N, V, d], which came from `vaes` [V], to a code per VAE [N, n_vaes, d]."""
-        read = torch.einsum("nvd,vdw->nvw", codes.nan_to_num(), self.readers[vaes])
+    def forward(
+        self,
+        latents: Tensor,
+        present: Tensor,
+        vaes: Tensor,
+        clusters: Tensor,
+        consistent: Tensor | None,
+    ) -> Tensor:
+        """From `latents` [N, V, d], which came from `vaes` [V], to one per VAE [N, n_vaes, d].
+
+        The consistent code helps where there is one. An all-zero code counts as none.
+        """
+        read = torch.einsum("nvd,vdw->nvw", latents.nan_to_num(), self.readers[vaes])
         weights = present / present.sum(1, keepdim=True).clamp_min(1)
         pooled = ((read + self.tags[vaes]).relu() * weights[..., None]).sum(1)
+        if consistent is not None:
+            pooled = pooled + self.consistent(consistent)
         predicted: Tensor = self.mlp(pooled, clusters).unflatten(1, self.readers.shape[:2])
         return predicted

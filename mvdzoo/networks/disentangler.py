@@ -25,7 +25,7 @@ class DisentanglerNetwork(nn.Module):
         self.vaes = nn.ModuleList(
             ViewVae(config.vae, view.channels, n_clusters) for view in config.vae_views
         )
-        self.completer = Completer(len(self.vaes), config.vae.dim, n_clusters)
+        self.completer = Completer(len(self.vaes), config.vae.dim, config.encoder.dim, n_clusters)
 
     @property
     def device(self) -> torch.device:

@@ -9,7 +9,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from mvdzoo.config import ModelConfig
 
-# 28² pictures end as a 3×3 grid, with 2.0 million multiply-adds at the default widths.
+# 28² pictures end as a 3×3 grid, with 1.8 million multiply-adds at the default widths.
 _GRID = 3
 
 
@@ -60,6 +60,7 @@ class CompactEncoder(Encoder):
                 layer, norm = pair.eval()
                 convolution = cast(nn.Conv2d, layer)
                 self.layers[index] = fuse_conv_bn_eval(convolution, cast(nn.BatchNorm2d, norm))
+        _channels_last(self)
 
 
 class PaperResNet(Encoder):
@@ -89,4 +90,9 @@ def build_encoder(config: ModelConfig) -> Encoder:
         encoder = (FrozenBackbone if settings.frozen else TimmBackbone)(settings, config.size)
     else:
         encoder = PaperResNet(settings.kind, config.channels)
-    return cast(Encoder, encoder.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
+    _channels_last(encoder)
+    return encoder
+
+
+def _channels_last(module: nn.Module) -> None:
+    module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

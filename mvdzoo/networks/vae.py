@@ -38,5 +38,5 @@ class ViewVae(nn.Module):
     def encode(self, pictures: Tensor, clusters: Tensor) -> Tensor:
         return cast(Tensor, self.flow(self.posterior(pictures, clusters)[0], clusters)[0])
 
-    def draw(self, codes: Tensor, clusters: Tensor) -> Tensor:
-        return self.logits(self.flow.inverse(codes, clusters), clusters).sigmoid_()
+    def draw(self, latents: Tensor, clusters: Tensor) -> Tensor:
+        return self.logits(latents, clusters).sigmoid_()

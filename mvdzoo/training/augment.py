@@ -44,7 +44,8 @@ def augment(pictures: Tensor, settings: Augmentation) -> Tensor:
     zoom = spread(settings.zoom).exp()[:, None, None]
     weights = torch.cat([linear * zoom, shift[:, None], waves * changed[:, None, None]], 1)
     weights[:, :, 0] *= 1 - 2 * chance(settings.flip)[:, None].float()
-    grid = (_basis(size, device) @ weights).view(count, size, size, 2)
+    grid = (weights.mT.flatten(0, 1) @ _basis(size, device).T).view(count, 2, size, size)
+    grid = grid.permute(0, 2, 3, 1)
 
     # Bilinear sampling alone would blur every thin edge in training, and none in use.
     result = to_floats(pictures)
@@ -55,7 +56,7 @@ def augment(pictures: Tensor, settings: Augmentation) -> Tensor:
 
     if settings.tone:
         gamma, gain = spread(settings.tone).exp(), 1 + spread(settings.tone / 2)
-        result = ((result + 1e-4).log() * gamma.view(-1, 1, 1, 1)).exp() * gain.view(-1, 1, 1, 1)
+        result = ((result + 1e-6).log() * gamma.view(-1, 1, 1, 1)).exp() * gain.view(-1, 1, 1, 1)
     line = torch.linspace(-1, 1, size, device=device)
     rows, columns = ((line - spread(0.8)[:, None]).abs() < _ERASED_HALF_SIDE for _ in range(2))
     rows = rows & (chance(settings.erase) & changed)[:, None]

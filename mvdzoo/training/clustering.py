@@ -5,13 +5,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mvdzoo.training.contrastive import Contrastive
-from mvdzoo.training.features import Features
+from mvdzoo.training.heads import head_for
 from mvdzoo.training.loop import Objective
 from mvdzoo.training.losses import consistency_loss, imbalance
 from mvdzoo.training.neighbours import smooth
 
-_LOGIT_MARGIN = 5.0  # between an item's two nearest centres, at the median
 _COLLAPSED_SHARE = 0.25
+_TRUSTED_SUPPORT = 0.7
+_HARD_EMPHASIS = 3.0
 
 
 def cluster_shares(clusters: Tensor, n_clusters: int) -> Tensor:
@@ -24,67 +25,45 @@ def has_collapsed(clusters: Tensor, earlier_shares: Tensor) -> bool:
     return bool((shares < _COLLAPSED_SHARE * earlier_shares).any())
 
 
-@torch.no_grad()
-def head_for(features: Features, clusters: Tensor, n_clusters: int) -> nn.Linear:
-    """A linear head that reproduces a partition: nearest centre, corrected where that errs."""
-    items, per_view = features.sample()
-    used = features.encoder.dim - features.encoder.colour_dim
-    points, targets = per_view.nanmean(1)[:, :used], clusters[items]
-    origin = points.mean(0)
-    points = points - origin
-    members = F.one_hot(targets, n_clusters).float()
-    counts = members.sum(0)
-    weight = members.T @ points / counts.clamp_min(1)[:, None]
-    bias = -weight.square().sum(1) / 2
-    if n_clusters > 1:
-        best_two = F.linear(points, weight, bias).topk(2).values
-        scale = _LOGIT_MARGIN / (best_two[:, 0] - best_two[:, 1]).median().clamp_min(1e-4)
-        weight, bias = weight * scale, (bias * scale).masked_fill(counts == 0, -1e3)
-    if (F.linear(points, weight, bias).argmax(1) != targets).float().mean() > 0.005:
-        _fit_logistic(weight, bias, points, targets)
-    head = nn.Linear(features.encoder.dim, n_clusters, device=points.device)
-    head.weight.zero_()[:, :used] = weight
-    head.bias.copy_(bias - weight @ origin)
-    return head
-
-
-def _fit_logistic(weight: Tensor, bias: Tensor, points: Tensor, targets: Tensor) -> None:
-    optimiser = torch.optim.LBFGS(
-        [weight.requires_grad_(), bias.requires_grad_()], max_iter=20, line_search_fn="strong_wolfe"
-    )
-
-    def closure() -> Tensor:
-        optimiser.zero_grad()
-        loss = F.cross_entropy(F.linear(points, weight, bias), targets)
-        torch.autograd.backward(loss)
-        return loss
-
-    optimiser.step(closure)  # type: ignore[no-untyped-call]
-
-
 class Clustering(Objective):
-    """Trains encoder and head together: the paper's consistency loss, pseudo-labels for the
-    surer items of each cluster, and some InfoNCE, which keeps the features rich."""
+    """Trains encoder and head together: the paper's consistency loss, pseudo-labels that an
+    item's neighbours support, and some InfoNCE, which keeps the features rich."""
 
-    def __init__(self, pairs: Contrastive, head: nn.Linear, clusters: Tensor) -> None:
+    def __init__(
+        self, pairs: Contrastive, clusters: Tensor, n_clusters: int, head: nn.Module | None
+    ) -> None:
         super().__init__()
-        self.pairs, self.head, self.recipe = pairs, head, pairs.recipe
-        self.shares = nn.Buffer(cluster_shares(clusters, head.out_features))
+        self.pairs, self.recipe = pairs, pairs.recipe
+        if head is None:
+            # At full rate and straight on the features, all positive, each step would jolt the logits.
+            neck = pairs.projector[:2].to(clusters.device).eval()
+            head = nn.Sequential(*neck, head_for(pairs.features, clusters, n_clusters, neck))
+        self.head = head
+        self.shares = nn.Buffer(cluster_shares(clusters, n_clusters))
         self.targets = nn.Buffer(clusters.clone())
         self.trusted = nn.Buffer(torch.ones(len(clusters)))
+
+    @torch.no_grad()
+    def linear_head(self) -> nn.Linear:
+        """The head's layers are all affine, so they fold into one."""
+        dim, device = self.pairs.encoder.dim, self.shares.device
+        head = nn.Linear(dim, len(self.shares), device=device)
+        head.bias.copy_(self.head.eval()(torch.zeros(1, dim, device=device))[0])
+        head.weight.copy_((self.head(torch.eye(dim, device=device)) - head.bias).T)
+        return head
 
     def begin_round(self, index: int) -> None:
         self.pairs.find_neighbours()
         probs = self.pairs.features.map(lambda shared: self.head(shared).softmax(1))
-        votes = smooth(probs, self.pairs.neighbours)
+        votes = smooth(probs, self.pairs.neighbours, steps=2).lerp(probs, self.recipe.own_vote)
         if index and not has_collapsed(votes.argmax(1), self.shares):
             self.targets.copy_(votes.argmax(1))
-        support = votes.gather(1, self.targets[:, None])[:, 0]
-        # A share of each cluster, not a threshold: there are always trusted items, in all of them.
-        doubted = 0.01 + 0.15 * (1 - index / self.recipe.clustering.rounds) ** 2
-        for cluster in self.targets.unique():
-            own = self.targets == cluster
-            self.trusted[own] = (support[own] >= support[own].quantile(doubted)).float()
+        own, support = (part.gather(1, self.targets[:, None])[:, 0] for part in (probs, votes))
+        # The first partition is trusted whole, and later at least half of the items are.
+        self.trusted.copy_(support >= support.median().clamp(max=_TRUSTED_SUPPORT) * bool(index))
+        # Most items are easy, so those that the head is unsure of are drawn more often.
+        weights = 1 + _HARD_EMPHASIS * self.trusted * (10 * (1 - own)).clamp(max=1)
+        self.pairs.anchors.copy_(weights.multinomial(len(weights), replacement=True))
 
     def forward(self, batch_size: int) -> Tensor:
         recipe = self.recipe

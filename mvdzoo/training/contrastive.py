@@ -30,7 +30,8 @@ class Contrastive(Objective):
             nn.ReLU(),
             nn.Linear(_HIDDEN, _OUTPUT),
         )
-        self.neighbours = nn.Buffer(torch.arange(len(self.store))[:, None].repeat(1, n_neighbours))
+        self.anchors = nn.Buffer(torch.arange(len(self.store)))  # batches are drawn from these
+        self.neighbours = nn.Buffer(self.anchors[:, None].repeat(1, n_neighbours))
 
     def begin_round(self, index: int) -> None:
         if index:
@@ -43,7 +44,7 @@ class Contrastive(Objective):
     def encode_pairs(self, batch_size: int) -> tuple[Tensor, Tensor]:
         """Items, anchors first and then their partners, and the features of a picture of each."""
         device = self.store.device
-        anchors = torch.randint(len(self.store), (batch_size,), device=device)
+        anchors = self.anchors[torch.randint(len(self.store), (batch_size,), device=device)]
         columns = torch.randint_like(anchors, self.neighbours.shape[1])
         borrowed = torch.rand(batch_size, device=device) < self.recipe.neighbour_share
         items = torch.cat([anchors, self.neighbours[anchors, columns].where(borrowed, anchors)])

@@ -43,10 +43,11 @@ class Features:
         blocks = self.store.item_blocks()
         return torch.cat([function(self.per_view(items).nanmean(1)) for items in blocks])
 
-    def sample(self) -> tuple[Tensor, Tensor]:
+    def sample(self, among: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Some random items and their features per view: enough to estimate a covariance."""
         count = max(2, _SAMPLE_PICTURES * len(self.store) // self.store.n_pictures)
-        items = torch.randperm(len(self.store), device=self.store.device)[:count]
+        among = torch.arange(len(self.store), device=self.store.device) if among is None else among
+        items = among[torch.randperm(len(among), device=among.device)[:count]]
         return items, torch.cat([self.per_view(block) for block in self.store.item_blocks(items)])
 
     @torch.no_grad()

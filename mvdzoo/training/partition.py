@@ -11,12 +11,13 @@ from sklearn.metrics import silhouette_score
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.training.neighbours import nearest_neighbours, normalised_cut, smooth
+from mvdzoo.training.neighbours import links_between, nearest_neighbours, normalised_cut, smooth
 from mvdzoo.training.recipe import Recipe
 
 _FITTED_ITEMS = 10_000  # centres are fitted on this many, then serve all
 _SCORED_ITEMS = 3000
 _MOST_ESTIMATED = 40
+_MOST_MERGED = 100
 
 
 def partition(
@@ -24,7 +25,7 @@ def partition(
     n_clusters: int,
     recipe: Recipe,
     *,
-    pretrained: bool,
+    pretrained: bool = False,
     start: Tensor | None = None,
 ) -> Tensor:
     """A cluster id per item.
@@ -37,16 +38,23 @@ def partition(
     if recipe.balanced and start is None:
         return _assign(smoothed, _balanced_centres(_sample(smoothed, _FITTED_ITEMS), n_clusters))
     longer = _smoothed(smoothed, neighbours, 7 * recipe.smoothing)
+
+    def cut(clusters: Tensor) -> float:
+        return normalised_cut(clusters, neighbours, n_clusters)
+
     candidates = [k_means(space, n_clusters) for space in (smoothed, longer, points)]
-    if start is not None:
-        votes = smooth(F.one_hot(start, n_clusters).float(), neighbours, recipe.smoothing)
-        candidates.append(votes.argmax(1))
-    cuts = [normalised_cut(candidate, neighbours, n_clusters) for candidate in candidates]
-    best = candidates[cuts.index(min(cuts))]
-    if pretrained or start is not None:
+    best = min(candidates, key=cut)
+    if n_clusters <= _MOST_MERGED:
+        # k-means splits a cluster that holds most of the items, and merging does not. Elsewhere
+        # merging mistakes rare styles for clusters, so it is used for that case alone.
+        merged = _merged(smoothed, neighbours, n_clusters)
+        if merged.bincount().max() > 0.6 * len(points) and cut(merged) < 0.6 * cut(best):
+            best = merged
+    if start is not None or pretrained:
+        standing = candidates[-1] if start is None else start
         # A graph in many pieces has bad partitions that cut nothing, so shape must agree too.
-        rounder = _silhouette(points, best) > _silhouette(points, candidates[-1]) + 0.02
-        best = best if min(cuts) < cuts[-1] / 2 and rounder else candidates[-1]
+        rounder = _silhouette(points, best) > _silhouette(points, standing) + 0.02
+        best = best if cut(best) < cut(standing) / 2 and rounder else standing
     return best if start is None else renumbered_like(best, start, n_clusters)
 
 
@@ -76,6 +84,25 @@ def renumbered_like(clusters: Tensor, reference: Tensor, n_clusters: int) -> Ten
     overlap = torch.bincount(clusters * n_clusters + reference, minlength=n_clusters**2)
     _, ids = linear_sum_assignment(overlap.view(n_clusters, -1).cpu().numpy(), maximize=True)
     return torch.from_numpy(ids).to(clusters)[clusters]
+
+
+def _merged(points: Tensor, neighbours: Tensor, n_clusters: int) -> Tensor:
+    """Many small k-means pieces, merged along their links. Unlike k-means it ignores size."""
+    count = max(n_clusters, min(3 * n_clusters + 10, len(points) // 4))
+    pieces = k_means(points, count, 3)
+    links = links_between(pieces, neighbours, count).cpu()
+    sizes, owner = torch.bincount(pieces, minlength=count).cpu(), torch.arange(count)
+    while (alive := sizes > 0).sum() > n_clusters:
+        # The piece with the largest share of its links in another joins that one; crumbs go first.
+        shares = (links + 1e-3) / (links + 1e-3).sum(1, keepdim=True)
+        shares += (sizes < max(4, len(points) // 200))[:, None]
+        shares = shares.where(alive & alive[:, None], -1).fill_diagonal_(-1)
+        leaving, joined = divmod(int(shares.argmax()), count)
+        for totals in (links, links.T, sizes):
+            totals[joined] += totals[leaving]
+            totals[leaving] = 0
+        owner[owner == leaving] = joined
+    return owner.to(pieces.device)[pieces].unique(return_inverse=True)[1]  # type: ignore[no-any-return]
 
 
 def _balanced_centres(unit: Tensor, n_clusters: int, restarts: int = 8, steps: int = 40) -> Tensor:

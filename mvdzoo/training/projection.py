@@ -1,5 +1,7 @@
 """Linear maps of the encoder's features, fitted in closed form."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -33,10 +35,19 @@ def fit_projection(projection: nn.Linear, per_view: Tensor, ridge: float = 0.3) 
     projection.bias.zero_()[:kept] = -weight @ centre
 
 
-def graph_embedding(features: Features) -> Tensor:
-    """Unit vectors in which neighbours are sought: the leading components, half whitened."""
-    sample = features.sample()[1].nanmean(1)
+def partial_whitening(sample: Tensor) -> Callable[[Tensor], Tensor]:
+    """A map to the sample's leading components, in which the largest no longer drown the rest."""
     centre = sample.mean(0)
     variances, axes = _principal_axes(sample - centre)
-    weight = (axes / (variances + 1e-4 * variances[0]) ** 0.25)[:, :_GRAPH_DIM]
-    return features.map(lambda shared: F.normalize((shared - centre) @ weight))
+    weight = (axes / (variances + 1e-4 * variances[0]) ** 0.15)[:, :_GRAPH_DIM]
+    return lambda rows: (rows - centre) @ weight
+
+
+def leading_components(rows: Tensor, count: int) -> Tensor:
+    centred = rows - rows.mean(0)
+    return F.normalize(centred @ _principal_axes(centred)[1][:, :count])
+
+
+def graph_embedding(features: Features) -> Tensor:
+    """The unit vectors among which an item's neighbours are sought."""
+    return F.normalize(features.map(partial_whitening(features.sample()[1].nanmean(1))))

@@ -30,15 +30,15 @@ class Schedule:
 @dataclass(frozen=True)
 class Augmentation:
     rotation: float = 20  # degrees, either way
-    zoom: float = 0.25  # this and the next four are fractions of the picture
+    zoom: float = 0.2  # this and the next four are fractions of the picture
     stretch: float = 0.15
     shift: float = 0.075
     shear: float = 0.25
-    warp: float = 0.025
+    warp: float = 0.02
     tone: float = 0.0  # change of gamma and brightness
     flip: float = 0.0  # this and the next two are probabilities
-    erase: float = 0.5
-    untouched: float = 0.1
+    erase: float = 0.3
+    untouched: float = 0.15
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,13 @@ class Recipe:
     neighbour_share: float = 0.5  # of the pairs, once neighbours are known
     neighbours: int = 10
     smoothing: int = 16  # steps of averaging over neighbours, before k-means
+    teacher: str | None = None  # a timm model whose features join ours for the first partition
+    teacher_items: int = 8000
 
-    clustering: Schedule = Schedule(1500, 60, 128, 4e-3, rounds=3)
-    consistency_weight: float = 0.3
-    balance_weight: float = 1.0
+    clustering: Schedule = Schedule(1600, 60, 128, 3e-3, rounds=4)
+    own_vote: float = 0.0  # the weight of an item's own prediction, against its neighbours'
+    consistency_weight: float = 0.5
+    balance_weight: float = 0.5
     pseudo_label_weight: float = 1.0
     contrastive_weight: float = 0.3
 
@@ -68,7 +71,7 @@ class Recipe:
     dependence_weight: float = 50.0
     flow: Schedule = Schedule(2000, 100, 256, 4e-3, weight_decay=0.01)
 
-    completion: Schedule = Schedule(2000, 60, 256, 3e-3)
+    completion: Schedule = Schedule(3000, 60, 256, 3e-3)
 
     def scaled(self, effort: float) -> "Recipe":
         """The same recipe with every stage `effort` times as long."""

@@ -62,15 +62,3 @@ class Specific(Objective):
             self.slots,
             self.clusters,
         )
-
-
-@torch.no_grad()
-def all_codes(network: DisentanglerNetwork, store: PictureStore, clusters: Tensor) -> Tensor:
-    """[items, views, d], NaN where the view is missing."""
-    codes = torch.full((*store.slots.shape, network.config.vae.dim), torch.nan, device=store.device)
-    for block in store.item_blocks():
-        for column, view in enumerate(store.view_names):
-            if len(items := block[store.present[block, column]]):
-                pictures = vae_pictures(network, store, view, store.slots[items, column])
-                codes[items, column] = network.specific_code(view, pictures, clusters[items])
-    return codes

@@ -11,21 +11,24 @@ from torch.nn import functional as F
 from mvdzoo.config import ModelConfig
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.networks.encoders import build_encoder
-from mvdzoo.training.clustering import Clustering, has_collapsed, head_for
+from mvdzoo.training.clustering import Clustering, has_collapsed
 from mvdzoo.training.completion import Completion
 from mvdzoo.training.contrastive import Contrastive
 from mvdzoo.training.features import Features
 from mvdzoo.training.flow import Flow
+from mvdzoo.training.heads import head_for
 from mvdzoo.training.loop import optimise
 from mvdzoo.training.neighbours import normalised_cut
 from mvdzoo.training.partition import estimate_n_clusters, neighbour_graph, partition
-from mvdzoo.training.projection import fit_projection, graph_embedding
+from mvdzoo.training.projection import fit_projection, graph_embedding, leading_components
 from mvdzoo.training.recipe import Recipe
 from mvdzoo.training.run import Run
-from mvdzoo.training.specific import Specific, all_codes
+from mvdzoo.training.specific import Specific
 from mvdzoo.training.store import PictureStore
+from mvdzoo.training.teacher import taught_items, teacher_embedding
 
 logger = logging.getLogger("mvdzoo")
+_JOINT_DIM = 32  # few enough to keep only what teacher and encoder agree on
 _SAME_CLUSTERS = 0.7  # agreement with the base above which its cluster names still hold
 
 
@@ -39,6 +42,7 @@ class Training:
         base: MultiViewDisentangler | None,
     ) -> None:
         self.run, self.store, self.config, self.recipe, self.base = run, store, config, recipe, base
+        self.pretrained = config.encoder.kind == "timm"
         run.reseed("encoder")
         self.encoder = copy.deepcopy(base.encoder) if base else build_encoder(config)
         if base is None:
@@ -59,9 +63,8 @@ class Training:
         if self.config.encoder.frozen:
             self.features.keep(run)
         start = self._base_clusters()
-        pretrained = self.config.encoder.kind == "timm"
         # A pretrained backbone is partitioned as it comes: contrastive training blurs categories.
-        first = self._first_partition(start) if pretrained else None
+        first = self._first_partition(start) if self.pretrained else None
         if not self.config.encoder.frozen:
             count = min(recipe.neighbours, max(1, len(store) // 64))
             pairs = Contrastive(self.features, recipe, count)
@@ -69,9 +72,11 @@ class Training:
         clusters, n_clusters = first or self._first_partition(start)
 
         run.reseed("head")
-        head = head_for(self.features, clusters, n_clusters)
-        if pairs is not None and n_clusters > 1:
-            self._train_head(Clustering(pairs, head, clusters))
+        head = copy.deepcopy(self.base.head).to(run.device) if self.base else None
+        head = head if start is not None and torch.equal(clusters, start) else None
+        if pairs is not None:
+            head = self._trained_head(Clustering(pairs, clusters, n_clusters, head))
+        head = head or head_for(self.features, clusters, n_clusters)
         self.encoder.finish_training()
 
         run.reseed("model")
@@ -93,11 +98,10 @@ class Training:
 
     def _first_partition(self, start: Tensor | None) -> tuple[Tensor, int]:
         run, recipe = self.run, self.recipe
-        pretrained = self.config.encoder.kind == "timm"
         semantic = self.encoder.dim - self.encoder.colour_dim
 
         def find_points() -> Tensor:
-            if pretrained:
+            if self.pretrained:
                 return self.features.map(lambda shared: F.normalize(shared[:, :semantic]))
             return graph_embedding(self.features)
 
@@ -107,21 +111,38 @@ class Training:
             estimate = run.once("count", lambda: torch.tensor(estimate_n_clusters(points, recipe)))
             n_clusters = int(estimate)
             logger.warning("Estimated %d clusters. Pass n_clusters to choose.", n_clusters)
-        clusters = run.once(
-            "partition",
-            lambda: partition(points, n_clusters, recipe, pretrained=pretrained, start=start),
-        )
+        clusters = run.once("partition", lambda: self._partition(points, n_clusters, start))
         if (found := len(clusters.unique())) < n_clusters:
             logger.warning("The pictures fill only %d of %d clusters.", found, n_clusters)
         return clusters, n_clusters
 
-    def _train_head(self, objective: Clustering) -> None:
+    def _partition(self, points: Tensor, n_clusters: int, start: Tensor | None) -> Tensor:
+        recipe = self.recipe
+        if recipe.teacher is None:
+            return partition(points, n_clusters, recipe, pretrained=self.pretrained, start=start)
+        items = taught_items(self.store, recipe.teacher_items)
+        taught = self.run.once(
+            "teacher", lambda: teacher_embedding(str(recipe.teacher), self.store, items)
+        )
+        self.run.reseed("taught partition")
+        clusters = torch.full((len(points),), -1, device=points.device)
+        joint = leading_components(torch.cat([points[items], taught], 1), _JOINT_DIM)
+        clusters[items] = partition(joint, n_clusters, recipe)
+        rest = self._assign(head_for(self.features, clusters, n_clusters))
+        return clusters.where(clusters >= 0, rest)
+
+    def _trained_head(self, objective: Clustering) -> nn.Linear | None:
+        """None if there was nothing to train, or if the training had to be undone."""
+        if len(objective.shares) == 1 or not self.recipe.clustering.steps:
+            return None
         before = copy.deepcopy(objective.state_dict())
         optimise(self.run, "clustering", objective, self.recipe.clustering, len(self.store), 0.55)
-        clusters = self.run.once("trained-clusters", lambda: self._assign(objective.head))
-        if has_collapsed(clusters, objective.shares):
+        head = objective.linear_head()
+        if has_collapsed(self.run.once("trained", lambda: self._assign(head)), objective.shares):
             logger.warning("The clusters collapsed in training, so that stage was undone.")
             objective.load_state_dict(before)
+            return None
+        return head
 
     @torch.no_grad()
     def _assign(self, head: nn.Linear) -> Tensor:
@@ -136,11 +157,8 @@ class Training:
             optimise(run, f"specific-{index}", vae, recipe.specific, len(vae.slots), 0.7 * share)
             flow = Flow(vae.vae.flow, vae.latents(), vae.clusters)
             optimise(run, f"flow-{index}", flow, recipe.flow, len(vae.slots), 0.5 * share)
-        codes = all_codes(model, store, clusters)
-        vaes = torch.tensor(
-            [config.vae_index(view) for view in store.view_names], device=run.device
-        )
-        completion = Completion(model.completer, codes, vaes, clusters)
+        run.reseed("completion")
+        completion = Completion(model, self.features, clusters)
         optimise(run, "completion", completion, recipe.completion, len(store), 0.8)
 
     def _inherit_vaes(self, model: MultiViewDisentangler) -> None:

@@ -1,0 +1,130 @@
+"""The jobs that users bring: photos, search, missing views, fine-tuning, files as people save them.
+
+python benchmarks/own_pictures.py --help
+"""
+
+import resource
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+import typer
+from common import machine, record, seconds
+from PIL import Image
+from sklearn.datasets import load_digits
+from torch.nn import functional as F
+
+from mvdzoo import MultiViewDisentangler
+from mvdzoo.data import read_dataset
+from mvdzoo.data.inputs import Inputs
+from mvdzoo.data.public import load_public, pose_files
+from mvdzoo.evaluation import clustering_scores
+from mvdzoo.evaluation.disentanglement import psnr
+from mvdzoo.evaluation.scores import k_means_scores, percent
+from mvdzoo.inference import collect, shared_features
+from mvdzoo.training import fit
+
+app = typer.Typer()
+load = MultiViewDisentangler.from_pretrained
+
+
+@torch.no_grad()
+def backbone_features(model, x):
+    """The frozen backbone's own features, without the colour histogram."""
+    inputs = Inputs(x, model.config)
+    features = collect(inputs, model.device, lambda chunk: {"": shared_features(model, chunk)})[""]
+    return F.normalize(features[:, : -model.encoder.colour_dim])
+
+
+@app.command()
+def frozen_k_means(data: Path):
+    """The baseline for eth-80: k-means on its frozen backbone's features of the test items."""
+    test = load_public("eth-80", "test", data)
+    features = backbone_features(load("eth-80"), test).numpy()
+    record(
+        "own_pictures", {"eth_80_frozen_k_means": k_means_scores(features, np.array(test.labels))}
+    )
+
+
+@app.command()
+def search(data: Path):
+    """Fit on COIL-100's objects 1–50, then find each of 51–100 from a pose 90° away."""
+    files = {(int(name[3:]), angle): path for path, name, _, angle in pose_files("coil-100", data)}
+    random = np.random.default_rng(0)
+    poses = [
+        (n, 15 * group) for n in range(1, 51) for group in random.permutation(24).reshape(-1, 3)
+    ]
+    views = [[files[n, angles[view]] for n, angles in poses] for view in range(3)]
+    model = fit(views, 50, effort=0.01)  # effort shortens only the VAEs, which search does not use
+    unseen = [files[n, angle] for angle in range(0, 360, 30) for n in range(51, 101)]
+    recalls = {}
+    for name, codes in {
+        "backbone": backbone_features(model, unseen),
+        "fitted": F.normalize(model.encode_consistent(unseen)),
+    }.items():
+        gallery = codes.view(12, 50, -1)
+        found = (gallery.roll(3, 0) @ gallery.mT).argmax(2)
+        recalls[name] = percent((found == torch.arange(50)).float().mean())
+    record("own_pictures", {"recall_at_1": recalls})
+
+
+@app.command()
+def photo_fit(data: Path):
+    """Default `fit` from a folder of 2,000 three-view items, against one pass of its backbone."""
+    train = load_public("coil-100", "train", data)
+    with tempfile.TemporaryDirectory() as scratch:
+        photos, names = (
+            Path(scratch, "photos"),
+            {"view0": "front", "view1": "side", "view2": "back"},
+        )
+        for row in train.rows():
+            (photos / names[row.view]).mkdir(parents=True, exist_ok=True)
+            Image.open(row.path).resize((256, 256)).save(
+                photos / names[row.view] / f"{row.item}.jpg"
+            )
+        fitting = seconds(lambda: fit(photos, 100, out=Path(scratch, "run")))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        model, items, found = load(Path(scratch, "run")), read_dataset(photos), []
+        one_pass = seconds(lambda: found.append(model.cluster(items)))
+    scores = clustering_scores([item.split("-")[0] for item in items.ids], found[0])
+    figures = {"fit_s": round(fitting), "one_pass_s": round(one_pass), "peak_gb": round(peak, 1)}
+    record("own_pictures", {"photo_fit": figures | scores | machine()})
+
+
+@app.command()
+def digits(data: Path):
+    """Missing views, completion, and fine-tuning on scikit-learn's 8×8 digits."""
+    model = load("edge-mnist")
+    train, test = (load_public("edge-mnist", split, data) for split in ("train", "test"))
+    labels, known = (torch.tensor([int(label) for label in s.labels]) for s in (test, train))
+
+    def accuracy(model, x, labels):
+        return percent((model.cluster(x) == labels).float().mean())
+
+    mixed = {
+        view: [None if item % 3 == gap else picture for item, picture in enumerate(pictures)]
+        for gap, (view, pictures) in enumerate(test.views.items())
+    }
+    figures = {
+        f"{view}_alone": accuracy(model, {view: x}, labels) for view, x in test.views.items()
+    }
+    figures["two_thirds_missing"] = accuracy(model, mixed, labels)
+    truth = test.views["image"] / 255
+    means = torch.stack(
+        [(train.views["image"][known == digit] / 255).mean(0) for digit in range(10)]
+    )
+    figures["completed_psnr"] = psnr(model.complete({"edge": test.views["edge"]})["image"], truth)
+    figures["class_mean_psnr"] = psnr(means[labels], truth)
+
+    shifted = load_digits()
+    pictures, targets = shifted.images / 16, torch.tensor(shifted.target)
+    figures["shifted_before"] = accuracy(model, pictures[1::2], targets[1::2])
+    figures["shifted_after"] = accuracy(
+        fit(pictures[::2], base=model), pictures[1::2], targets[1::2]
+    )
+    record("own_pictures", {"digits": figures})
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,50 @@
+"""Put the best of several `mvdzoo retrain` runs into the zoo, and score it.
+
+python benchmarks/ship.py edge-mnist DATA runs/edge-mnist-0 runs/edge-mnist-1 runs/edge-mnist-2
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import typer
+from common import record
+
+from mvdzoo import MultiViewDisentangler
+from mvdzoo.checkpoints.registry import REGISTRY_FILE, WEIGHTS_FOLDER, registry
+from mvdzoo.checkpoints.storage import CONFIG, WEIGHTS, sha256_of
+from mvdzoo.data.public import load_public
+from mvdzoo.evaluation import evaluate
+from mvdzoo.files import write_atomically
+from mvdzoo.training.fitting import RECORD
+
+
+def main(name: str, data: Path, runs: list[Path]):
+    records = {run: json.loads((run / RECORD).read_text()) for run in runs}
+    # The choice is made before any label is read.
+    chosen = min(runs, key=lambda run: records[run]["normalised_cut"])
+    (WEIGHTS_FOLDER / name).mkdir(exist_ok=True)
+    pins = {
+        f: sha256_of(Path(shutil.copy(chosen / f, WEIGHTS_FOLDER / name)))
+        for f in (CONFIG, WEIGHTS)
+    }
+    entries = registry()
+    entries[name]["sha256"] = pins
+    write_atomically(REGISTRY_FILE, json.dumps(entries, indent=2) + "\n")
+
+    train, test = (load_public(name, split, data) for split in ("train", "test"))
+    load = MultiViewDisentangler.from_pretrained
+    summaries = [
+        {
+            "seed": records[run]["settings"]["seed"],
+            "normalised_cut": round(records[run]["normalised_cut"], 5),
+            "shipped": run == chosen,
+            **evaluate(load(run), test, quick=True)["head"],
+        }
+        for run in runs
+    ]
+    record(name, {"runs": summaries, "scores": evaluate(load(name), test, train=train)})
+
+
+if __name__ == "__main__":
+    typer.run(main)

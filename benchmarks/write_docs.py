@@ -1,0 +1,78 @@
+"""Write the model cards, their pictures, and the tables of figures, from `results/*.json`.
+
+python benchmarks/write_docs.py          # text only
+python benchmarks/write_docs.py DATA     # the cards' pictures too
+"""
+
+import json
+import re
+import statistics
+from pathlib import Path
+from typing import Annotated
+
+import jinja2
+import typer
+from common import RESULTS, ROOT
+
+from mvdzoo import MultiViewDisentangler, report
+from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER, registry
+from mvdzoo.checkpoints.storage import CARD, Checkpoint
+from mvdzoo.data.public import load_public
+from mvdzoo.files import write_atomically
+
+TEMPLATES = ROOT / "benchmarks" / "templates"
+
+
+def spread(runs):
+    values = [run["acc"] for run in runs]
+    return f"{statistics.mean(values):.2f} ± {statistics.stdev(values):.2f}"
+
+
+def texts():
+    """Every generated file's path and content."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"spread": spread, "pct": "{:.2f}".format, "count": "{:,}".format}
+    environment.globals |= {
+        "zoo": registry(),
+        "results": {path.stem: json.loads(path.read_bytes()) for path in RESULTS.glob("*.json")},
+        "published": json.loads((ROOT / "benchmarks/published.json").read_bytes()),
+    }
+    files = {ROOT / "docs/results.md": environment.get_template("results.md").render()}
+    for name in registry():
+        card = environment.get_template(f"{name}.md")
+        facts = {"name": name, "config": Checkpoint.open(WEIGHTS_FOLDER / name).config}
+        files[WEIGHTS_FOLDER / name / CARD] = card.render(facts, pictures="")
+        files[ROOT / f"model_cards/{name}.md"] = card.render(
+            facts, pictures=f"../mvdzoo/weights/{name}/"
+        )
+    table = environment.get_template("zoo.md").render()
+    readme = (ROOT / "README.md").read_text("utf-8")
+    files[ROOT / "README.md"] = re.sub(
+        r"\| Model \|.*\n(\|.*\n)*", lambda _: table, readme, count=1
+    )
+    return files
+
+
+def draw_pictures(name, data):
+    model, test = MultiViewDisentangler.from_pretrained(name), load_public(name, "test", data)
+    folder = WEIGHTS_FOLDER / name
+    report.samples(model).save(folder / "samples.webp", quality=90)
+    report.style_swaps(model, test).save(folder / "swaps.webp", quality=90)
+    report.traversals(model, cluster=3).save(folder / "traversals.webp", quality=90)
+    report.plot_map(model, test).savefig(folder / "map.webp")
+
+
+def main(data: Annotated[Path | None, typer.Argument()] = None):
+    for path, text in texts().items():
+        write_atomically(path, text)
+    for name in registry() if data else ():
+        draw_pictures(name, data)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,32 @@
+"""A pretrained backbone that helps to find the first partition, and is then thrown away."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from mvdzoo.config import EncoderConfig
+from mvdzoo.data.pixels import resize
+from mvdzoo.inference import picture_features
+from mvdzoo.training.projection import partial_whitening
+from mvdzoo.training.store import PictureStore
+
+_SIZE = 112
+
+
+def taught_items(store: PictureStore, count: int) -> Tensor:
+    """Items with the first view, spread over the data. The teacher is too slow to see all."""
+    items = store.present[:, 0].nonzero()[:, 0]
+    return items[:: max(1, len(items) // count)][:count]
+
+
+@torch.no_grad()
+def teacher_embedding(backbone: str, store: PictureStore, items: Tensor) -> Tensor:
+    """Unit vectors of the items' first view."""
+    from mvdzoo.networks.backbones import FrozenBackbone  # timm is slow to import
+
+    teacher = FrozenBackbone(EncoderConfig("timm", backbone=backbone, frozen=True), _SIZE)
+    teacher.to(store.device)
+    blocks = (store.pictures(slots) for slots in store.slots[items, 0].split(256))
+    features = torch.cat([picture_features(teacher, resize(block, _SIZE)) for block in blocks])
+    semantic = features[:, : -teacher.colour_dim]
+    return F.normalize(partial_whitening(semantic)(semantic))

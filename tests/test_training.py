@@ -1,0 +1,253 @@
+import json
+import logging
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import python, same_weights, save
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+from mvdzoo import MultiViewDisentangler
+from mvdzoo.config import EncoderConfig, VaeConfig
+from mvdzoo.data import read_dataset
+from mvdzoo.evaluation import clustering_scores
+from mvdzoo.training import Recipe, clustering, fitting, load_recipe, loop, neighbours, run
+from mvdzoo.training.augment import augment
+from mvdzoo.training.partition import estimate_n_clusters, partition
+from mvdzoo.training.recipe import RECIPES_FOLDER, Augmentation, Schedule
+
+SHORT = Schedule(20, 100, 16, 2e-3, rounds=2)
+TINY = Recipe(
+    encoder=EncoderConfig(widths=(8, 8, 8, 16), dim=16),
+    vae=VaeConfig(dim=4, hidden=(32,)),
+    **dict.fromkeys(("contrastive", "clustering", "specific", "flow", "completion"), SHORT),
+)
+load = MultiViewDisentangler.from_pretrained
+
+
+def fit(data, n_clusters=3, **options):
+    defaults = {"recipe": TINY, "progress": False, "report": False, "device": "cpu"}
+    return fitting.fit(data, n_clusters, **defaults | options)
+
+
+@pytest.fixture(scope="module")
+def few(images, edges):
+    return {"image": images[:65], "edge": edges[:65]}
+
+
+@pytest.fixture(scope="module")
+def trained(few):
+    return fit(few)
+
+
+def test_default_fit_separates_unequal_clusters_with_missing_views(images, edges, labels):
+    rows = torch.cat([(labels == d).nonzero()[:n, 0] for d, n in ((0, 85), (1, 30), (4, 15))])
+    data = {
+        "image": [None if i % 3 == 0 else images[row] for i, row in enumerate(rows)],
+        "edge": [None if i % 3 == 1 else edges[row] for i, row in enumerate(rows)],
+    }
+    model = fit(data, recipe=None, effort=0.6)
+    assert clustering_scores(labels[rows], model.cluster(data))["acc"] > 90
+    assert model.config.view("edge").edge_of == "image"
+    assert model.complete(data)["image"].isfinite().all()
+
+
+def test_a_seed_repeats_and_labels_change_nothing(few, trained, labels):
+    before = torch.get_rng_state()
+    assert same_weights(fit(read_dataset(few, labels=labels[:65])), trained)
+    assert not same_weights(fit(few, seed=1), trained)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_the_saved_model_gives_the_same_outputs_and_is_not_overwritten(few, tmp_path):
+    model = fit(few, out=tmp_path)
+    assert torch.equal(load(tmp_path).cluster_probs(few), model.cluster_probs(few))
+    assert "contrastive" in json.loads((tmp_path / "training.json").read_text())["losses"]
+    with pytest.raises(FileExistsError):
+        fit(few, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "stage", ["contrastive", "partition", "clustering", "specific-1", "flow-0", "completion"]
+)
+def test_a_stopped_run_resumes_to_the_same_model(few, trained, tmp_path, monkeypatch, stage):
+    original, saves = run.Run.save, []
+
+    def save_then_stop(self, name, value):
+        original(self, name, value)
+        saves.append(name)
+        if name == stage and saves.count(stage) == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(run.Run, "save", save_then_stop)
+    with pytest.raises(KeyboardInterrupt):
+        fit(few, out=tmp_path)
+    with pytest.raises(ValueError, match="n_clusters changed"):
+        fit(few, 4, out=tmp_path)
+    with pytest.raises(ValueError, match="pictures changed"):
+        fit({view: batch.flip(0) for view, batch in few.items()}, out=tmp_path)
+    assert same_weights(fit(few, out=tmp_path), trained)
+    assert saves.count("contrastive") == 2  # nothing was trained twice
+
+
+def test_a_time_budget_shortens_the_stages(few, tmp_path):
+    fit(few, effort=1e4, max_minutes=0.01, out=tmp_path)
+    losses = json.loads((tmp_path / "training.json").read_text())["losses"]
+    assert len(losses) == 7
+    assert all(0 < len(curve) < 1000 for curve in losses.values())
+
+
+def test_two_processes_end_with_one_model(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(f"""
+import os, torch
+from mvdzoo.data.public import load_sample
+from mvdzoo.training import fit
+data = load_sample().subset(range(80))
+model = fit(data, 3, effort=0.1, out={str(tmp_path / "run")!r}, device="cpu", report=False)
+torch.save(model.state_dict(), {str(tmp_path)!r} + "/rank" + os.environ["RANK"])
+""")
+    launch = ("-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d")
+    python(*launch, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", script)
+    assert_close(torch.load(tmp_path / "rank0"), torch.load(tmp_path / "rank1"))
+    assert_close(torch.load(tmp_path / "rank0"), load(tmp_path / "run").state_dict())
+    assert json.loads((tmp_path / "run/training.json").read_text())["settings"]["processes"] == 2
+
+
+def test_an_unguarded_script_works_with_spawn():
+    script = """
+import multiprocessing, torch
+multiprocessing.set_start_method("spawn")
+from mvdzoo.training import fit
+print(fit(torch.rand(9, 28, 28), 2, effort=0.01).n_clusters)
+"""
+    assert python("-c", script).stdout == "2\n"
+
+
+def test_identical_pictures_train_to_finite_results(images, caplog):
+    same = images[:1].repeat(12, 1, 1, 1)
+    encoding = fit([same, same]).encode([same, same])
+    assert encoding.consistent.isfinite().all()
+    assert encoding.probs.isfinite().all()
+    assert "fill only 1 of 3" in caplog.text
+
+
+def test_impossible_requests_are_explained(images):
+    with pytest.raises(ValueError, match="5 items cannot fill 8"):
+        fit(images[:5], 8)
+    with pytest.raises(ValueError, match=r"Item '6' has no view"):
+        fit({"a": [*images[:6], None], "b": [*images[:6], None]})
+    with pytest.raises(ValueError, match="Unknown backbone"):
+        fit(images[:5], backbone="no-such-net")
+
+
+def test_a_collapse_is_undone(few, monkeypatch, caplog):
+    def all_into_one(self, batch_size):
+        return -self.head(self.pairs.encode_pairs(batch_size)[1]).log_softmax(1)[:, 0].mean()
+
+    monkeypatch.setattr(clustering.Clustering, "forward", all_into_one)
+    model = fit(few, recipe=replace(TINY, clustering=replace(SHORT, learning_rate=0.2)))
+    assert "collapsed" in caplog.text
+    assert len(model.cluster(few).unique()) == 3
+
+
+def test_the_cluster_count_is_estimated_aloud(few, caplog):
+    with caplog.at_level(logging.WARNING):
+        assert f"Estimated {fit(few, None).n_clusters} clusters" in caplog.text
+
+
+def test_colour_with_depth_of_another_size(tmp_path):
+    random = np.random.default_rng(0)
+    for item in range(8):
+        colour = random.integers(0, 255, (40, 30, 3), np.uint8)
+        save(Image.fromarray(colour), tmp_path / f"rgb/{item}.png")
+        depth = np.full((20, 24), 400 * item + 100, np.uint16)
+        save(Image.fromarray(depth), tmp_path / f"depth/{item}.png")
+    model = fit(tmp_path, 2)
+    assert {view: drawn.shape[1] for view, drawn in model.generate([0]).items()} == {
+        "depth": 1,
+        "rgb": 3,
+    }
+    assert model.config.view("depth").white_level == 8191
+
+
+def test_fine_tuning_keeps_the_base_and_its_names(model, images, labels):
+    turned = F.max_pool2d(images[:400] / 255, 2, 1)  # a thicker pen
+    tuned = fit(turned, None, base=model, recipe=None, effort=0.2)
+    assert same_weights(model, load("edge-mnist"))
+    assert (tuned.view_names, tuned.cluster_names) == (model.view_names, model.cluster_names)
+    assert (tuned.cluster(turned) == labels[:400]).float().mean() > 0.96
+
+
+def test_fine_tuning_to_other_views_and_clusters(few):
+    views = {"front": few["image"], "back": few["image"].flip(3), "edge": few["edge"]}
+    tuned = fit(views, 4, base="edge-mnist")
+    assert tuned.generate([3]).keys() == views.keys()
+
+
+@pytest.mark.parametrize(
+    "name", [path.stem for path in sorted(RECIPES_FOLDER.glob("paper-*"))] + ["mvc-10"]
+)
+def test_the_papers_settings_run(name):
+    recipe = replace(load_recipe(name).scaled(1e-9), size=16, frames={})
+    pictures = torch.rand(3, 6, 3, 32, 32)
+    model = fit(list(pictures), 2, recipe=recipe)
+    assert model.encode_consistent(list(pictures)).isfinite().all()
+
+
+def test_a_misspelt_recipe_setting_is_named(tmp_path):
+    (tmp_path / "mine.toml").write_text("contrastive = { step = 3 }")
+    with pytest.raises(ValueError, match="'step'"):
+        load_recipe(tmp_path / "mine.toml")
+
+
+@pytest.mark.backbone
+@pytest.mark.parametrize("train_backbone", [False, True])
+def test_timm_backbones(train_backbone, tmp_path):
+    pictures = list(torch.rand(2, 8, 3, 50, 50))
+    options = {"backbone": "resnet18.a1_in1k", "train_backbone": train_backbone}
+    model = fit(pictures, 2, recipe=None, effort=0.02, out=tmp_path, **options)
+    assert_close(load(tmp_path).encode_consistent(pictures), model.encode_consistent(pictures))
+    assert ((tmp_path / "model.safetensors").stat().st_size > 4e7) == train_backbone
+
+
+def blobs(sizes, seed):
+    generator = torch.Generator().manual_seed(seed)
+    truth = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
+    noise = 0.08 * torch.randn(len(truth), 16, generator=generator)
+    return F.normalize(torch.eye(16)[truth] + noise), truth
+
+
+@pytest.mark.parametrize("pretrained", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_unequal_clusters_are_not_forced_equal(pretrained, seed):
+    points, truth = blobs([180, 15, 5], seed)
+    found = partition(points, 3, Recipe(), pretrained=pretrained)
+    assert clustering_scores(truth, found)["acc"] == 100
+
+
+def test_clear_clusters_are_counted():
+    assert estimate_n_clusters(blobs([60, 50, 40, 30, 30], 0)[0], Recipe()) == 5
+
+
+def test_approximate_neighbours_agree_with_exact_ones(monkeypatch):
+    points = F.normalize(torch.randn(4000, 4, generator=torch.Generator().manual_seed(0)))
+    exact = (points @ points.T).fill_diagonal_(-2).topk(5).indices
+    assert (neighbours.nearest_neighbours(points, 5) == exact).float().mean() > 0.999
+    monkeypatch.setattr(neighbours, "_EXACT_UP_TO", {})
+    assert (neighbours.nearest_neighbours(points, 5) == exact).float().mean() > 0.97
+
+
+@given(seed=st.integers(0, 99), count=st.integers(2, 9))
+def test_augmentation_stays_in_range_and_can_leave_pictures_untouched(images, seed, count):
+    torch.manual_seed(seed)
+    changed = augment(images[:count], Augmentation(tone=0.5, untouched=0))
+    assert 0 <= changed.min() < changed.max() <= 1
+    assert not torch.allclose(changed, images[:count] / 255, atol=0.1)
+    assert_close(augment(images[:count], Augmentation(untouched=1)), images[:count] / 255)

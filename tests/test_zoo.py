@@ -1,0 +1,84 @@
+import json
+
+import pytest
+import torch
+from helpers import ROOT, accuracy
+
+from mvdzoo import MultiViewDisentangler, list_models
+from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
+from mvdzoo.data.public import load_public, load_sample
+from mvdzoo.evaluation import evaluate
+from mvdzoo.training import load_recipe
+from mvdzoo.training.zoo import name_clusters
+
+ZOO = [pytest.param(n, marks=pytest.mark.backbone) if n == "eth-80" else n for n in list_models()]
+load = MultiViewDisentangler.from_pretrained
+
+
+def test_the_zoo_fits_in_25_megabytes():
+    assert sum(path.stat().st_size for path in WEIGHTS_FOLDER.rglob("*.*")) < 25e6
+
+
+@pytest.mark.parametrize("name", ZOO)
+def test_every_model_follows_its_recipe_and_recognises_what_it_draws(name):
+    model, recipe = load(name), load_recipe(name)
+    assert (model.config.encoder, model.config.vae) == (recipe.encoder, recipe.vae)
+    assert model.card == (ROOT / "model_cards" / f"{name}.md").read_text("utf-8").replace(
+        f"../mvdzoo/weights/{name}/", ""
+    )
+    asked = torch.arange(model.n_clusters).repeat(100 // model.n_clusters)
+    assert accuracy(model.cluster(model.generate(asked, seed=0)), asked) > 0.6
+
+
+@pytest.mark.parametrize(("name", "least"), [("edge-mnist", 98), ("edge-fmnist", 73)])
+def test_the_bundled_samples(name, least):
+    assert evaluate(load(name), load_sample(name), quick=True)["head"]["acc"] >= least
+
+
+@pytest.mark.public_data
+@pytest.mark.parametrize("name", ZOO)
+def test_the_shipped_weights_score_what_the_docs_say(name, data_root):
+    model, test = load(name), load_public(name, "test", data_root)
+    recorded = json.loads((ROOT / "benchmarks/results" / f"{name}.json").read_text())["scores"]
+    named = [model.cluster_names[cluster] for cluster in model.cluster(test)]
+    right = sum(found == label for found, label in zip(named, test.labels, strict=True))
+    assert 100 * right / len(test) == pytest.approx(recorded["head"]["acc"], abs=0.05)
+    published = json.loads((ROOT / "benchmarks/published.json").read_text())
+    assert all(
+        100 * right / len(test) > row["acc"]
+        for row in published.get(name, [])
+        if row["method"] == "DMRIB"
+    )
+
+
+@pytest.mark.public_data
+def test_edge_mnist_from_both_views_either_or_a_mix(model, data_root):
+    test = load_public("edge-mnist", "test", data_root)
+    labels = torch.tensor([int(label) for label in test.labels])
+    assert accuracy(model.cluster(test), labels) >= 0.99
+    for view, pictures in test.views.items():
+        assert accuracy(model.cluster({view: pictures}), labels) >= 0.985
+    mixed = {
+        view: [None if item % 3 == gap else picture for item, picture in enumerate(pictures)]
+        for gap, (view, pictures) in enumerate(test.views.items())
+    }
+    assert accuracy(model.cluster(mixed), labels) >= 0.98
+
+
+@pytest.mark.public_data
+@pytest.mark.parametrize(
+    ("name", "sizes"), [("coil-20", (600, 120)), ("coil-100", (2000, 400)), ("eth-80", (728, 312))]
+)
+def test_no_picture_is_in_both_splits(name, sizes, data_root):
+    train, test = (load_public(name, split, data_root) for split in ("train", "test"))
+    assert (len(train), len(test)) == sizes
+    paths = [row.path for split in (train, test) for row in split.rows()]
+    assert len(set(paths)) == len(paths)
+
+
+def test_naming_clusters_only_renumbers_them(model, digits, images):
+    renamed = load("edge-mnist")
+    name_clusters(renamed, digits, list("9876543210"))
+    assert torch.equal(renamed.cluster(images), 9 - model.cluster(images))
+    torch.testing.assert_close(renamed.generate([2], seed=0), model.generate([7], seed=0))
+    torch.testing.assert_close(renamed.encode_specific(images), model.encode_specific(images))
