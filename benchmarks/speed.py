@@ -106,7 +106,7 @@ def start():
 @app.command()
 @torch.no_grad()
 def files():
-    """Folders, against ImageFolder and its best DataLoader setting feeding the same network."""
+    """Folders, against ImageFolder and a DataLoader, without and with workers, feeding the same network."""
     model, digits = load("edge-mnist"), load_sample().views["image"] / 255
     steps = [transforms.Grayscale(), transforms.Resize((28, 28)), transforms.ToTensor()]
 
@@ -138,8 +138,7 @@ def files():
                 n: lambda n=n: through_loader(folder, n) for n in (0, torch.get_num_threads())
             }
             times = race({"ours": lambda: model.cluster(folder), **loaders}, rounds=3)
-        ours = times.pop("ours")
-        figures[name] = [round(count / ours, 1), round(count / min(times.values()), 1)]
+        figures[name] = [round(count / time, 1) for time in times.values()]
     record("speed", {"files": figures})
 
 

@@ -20,7 +20,7 @@ _SAMPLING_SCALE = 0.85  # the prior's tails hold the training data's oddest pict
 def checked_cluster_ids(ids: Any, n_clusters: int) -> Tensor:
     valid = f"Cluster ids must be whole numbers from 0 to {n_clusters - 1}"
     try:
-        clusters = torch.atleast_1d(ids if isinstance(ids, Tensor) else torch.tensor(ids))
+        clusters: Tensor = torch.atleast_1d(ids if isinstance(ids, Tensor) else torch.tensor(ids))
     except (TypeError, ValueError, RuntimeError) as error:
         raise TypeError(f"{valid}, not {ids!r:.60}.") from error
     is_whole = not clusters.is_floating_point() and clusters.dtype != torch.bool

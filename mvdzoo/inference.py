@@ -8,14 +8,9 @@ from tqdm.auto import tqdm
 
 from mvdzoo.data.inputs import Chunk, Inputs
 from mvdzoo.data.pixels import resize, to_floats
+from mvdzoo.devices import pictures_per_call
 from mvdzoo.networks.disentangler import DisentanglerNetwork
 from mvdzoo.networks.encoders import Encoder
-
-_PIXELS_PER_CALL = {"cpu": 400_000, "cuda": 1 << 24}
-
-
-def pictures_per_call(size: int, device: torch.device) -> int:
-    return max(1, _PIXELS_PER_CALL.get(device.type, 1 << 20) // size**2)
 
 
 def in_pieces(function: Callable[..., Tensor], size: int, *tensors: Tensor) -> Tensor:
@@ -43,7 +38,7 @@ def features_by_view(network: DisentanglerNetwork, chunk: Chunk) -> Tensor:
     batches = [network.for_encoder(pictures) for pictures in chunk.pictures.values()]
     features = picture_features(network.encoder, torch.cat(batches))
     if not chunk.present:
-        return features.unflatten(0, (len(batches), chunk.length))
+        return features.view(len(batches), chunk.length, network.encoder.dim)
     parts = zip(chunk.pictures, features.split([len(batch) for batch in batches]), strict=True)
     return torch.stack([chunk.spread(view, part, torch.nan) for view, part in parts])
 

@@ -33,6 +33,12 @@ def test_a_model_is_replaced_only_when_asked_and_a_card_never(model, folder):
     assert (folder / "README.md").read_text() == "mine"
 
 
+def test_a_generated_card_follows_the_model(tmp_path):
+    for name in ("edge-mnist", "coil-20"):
+        MultiViewDisentangler(load_model(name).config).save_pretrained(tmp_path, overwrite=True)
+    assert "20 clusters" in (tmp_path / "README.md").read_text("utf-8")
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     target = tmp_path / "file"
     target.write_text("old")

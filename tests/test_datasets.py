@@ -164,6 +164,16 @@ def test_bad_manifests_are_explained(photos, content, message):
         read_dataset(photos / "bad.csv")
 
 
+def test_an_own_id_header_and_accents_from_macos(photos):
+    text = unicodedata.normalize("NFD", "Artikel,front,side\nA7,p/é 1.png,p/b.png")
+    (photos / "mac.csv").write_text(text, "utf-8")
+    assert next(read_dataset(photos / "mac.csv").rows())[:3] == (
+        "A7",
+        "front",
+        photos / "p/é 1.png",
+    )
+
+
 def cell(*arrays):
     cells = np.empty((1, len(arrays)), object)
     for index, array in enumerate(arrays):

@@ -174,7 +174,7 @@ def test_colour_with_depth_of_another_size(tmp_path):
         "depth": 1,
         "rgb": 3,
     }
-    assert model.config.view("depth").white_level == 8191
+    assert model.config.view("depth").white_level == 4095
 
 
 def test_fine_tuning_keeps_the_base_and_its_names(model, images, labels):

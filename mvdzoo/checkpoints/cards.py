@@ -1,5 +1,7 @@
 """The card of a model that has none of its own."""
 
+import re
+
 from mvdzoo.config import ModelConfig
 
 _CARD = """\
@@ -32,3 +34,8 @@ def default_card(config: ModelConfig) -> str:
         size=config.size,
         encoder=config.encoder.backbone or config.encoder.kind,
     )
+
+
+def is_default_card(text: str) -> bool:
+    """Whether a card is still as it was generated, for this model or any other."""
+    return bool(re.fullmatch(r"[^\s`]+".join(map(re.escape, re.split(r"{\w+}", _CARD))), text))

@@ -9,8 +9,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from mvdzoo.checkpoints.cards import is_default_card
 from mvdzoo.config import ModelConfig
-from mvdzoo.files import atomic_path
+from mvdzoo.files import atomic_path, write_atomically
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
 _FIX = "Download or save the model again."
@@ -40,8 +41,7 @@ class Checkpoint:
         return cls(folder, *ModelConfig.from_json((folder / CONFIG).read_bytes()))
 
     def card(self) -> str | None:
-        path = self.folder / CARD
-        return path.read_text("utf-8", errors="replace") if path.is_file() else None
+        return _read_card(self.folder)
 
     def load_into(self, module: nn.Module) -> None:
         """Fill every tensor of `module`, or fail."""
@@ -66,14 +66,18 @@ def refuse_to_overwrite(folder: Path) -> None:
 def write_checkpoint(
     folder: Path, config: ModelConfig, state: Mapping[str, Tensor], card: str
 ) -> None:
-    """Write all files before replacing any. A card that is already there is kept."""
+    """Write all files before replacing any. A card that someone has written is kept."""
     tensors = {name: _smallest_exact(tensor.detach().cpu()) for name, tensor in state.items()}
     with atomic_path(folder / CONFIG) as config_path, atomic_path(folder / WEIGHTS) as weights:
         weights.write_bytes(safetensors.torch.save(tensors))
         config_path.write_bytes(config.to_json(sha256_of(weights)).encode())
-    if not (folder / CARD).exists():
-        with atomic_path(folder / CARD) as card_path:
-            card_path.write_bytes(card.encode())
+    if (old := _read_card(folder)) is None or is_default_card(old):
+        write_atomically(folder / CARD, card)
+
+
+def _read_card(folder: Path) -> str | None:
+    path = folder / CARD
+    return path.read_text("utf-8", errors="replace") if path.is_file() else None
 
 
 def _smallest_exact(tensor: Tensor) -> Tensor:

@@ -112,7 +112,7 @@ def map_pictures(work: Callable[[Any], Any], sources: Sequence[Any]) -> list[Any
 def _load_one(source: Any, view: ViewConfig, size: int) -> Any:
     # The subject of a framed view may fill only a small part of the page.
     picture = raw_picture(source, at_least=size * (12 if view.frame else 2))
-    if picture.dtype == np.uint8 and picture.shape[1:] == (view.channels, size, size):
+    if picture.shape[1:] == (view.channels, size, size) and picture.dtype == np.uint8:
         return picture
     try:
         return standardise(checked_tensor(picture).cpu(), view, size).numpy()

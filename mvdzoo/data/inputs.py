@@ -14,8 +14,9 @@ from mvdzoo.data.columns import ARRAY_TYPES, Column, load_rows
 from mvdzoo.data.dataset import MultiViewDataset, Naming, common_length
 from mvdzoo.data.preprocess import edge_view
 from mvdzoo.data.reading import columns_of, read_dataset
+from mvdzoo.devices import pictures_per_call
 
-_BYTES_PER_CHUNK = {"cpu": 1 << 22, "cuda": 1 << 26}
+_FEWEST_PICTURES = 64  # in a chunk, so that threads have files to share
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ class Inputs:
     def chunks(self, device: torch.device) -> Iterator[Chunk]:
         """At least one chunk, so that empty input gives results of the right shape."""
         config = self.config
-        item_bytes = len(self.view_names) * config.channels * config.size**2
-        step = max(1, _BYTES_PER_CHUNK.get(device.type, 1 << 22) // item_bytes)
+        pictures_at_once = max(_FEWEST_PICTURES, pictures_per_call(config.size, device))
+        step = max(1, pictures_at_once // len(self.view_names))
         for start in range(0, max(self.length, 1), step):
             pictures, present = {}, {}
             for name, column in self.columns.items():

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from statistics import median
 
 from mvdzoo.data.dataset import Naming, examples
@@ -29,11 +29,11 @@ class Layout:
     naming: Naming
     splits: list[Split | None]  # None: the file fits no item
 
-    @property
+    @cached_property
     def views(self) -> Counter[str]:
         return Counter(split[1].casefold() for split in self.splits if split)
 
-    @property
+    @cached_property
     def items(self) -> Counter[Parts]:
         return Counter(split[0] for split in self.splits if split)
 
@@ -50,6 +50,8 @@ def detect_layout(files: list[Parts]) -> Layout | None:
 def _named_views(files: list[Parts]) -> Layout | None:
     known, plausible = [], []
     for splitter in _view_splitters(max(map(len, files))):
+        if len({split[1].casefold() for split in map(splitter, files[:500]) if split}) > 200:
+            continue  # these are ids, and the other files need not be looked at
         layout = _without_strays(Layout("named", [splitter(file) for file in files]))
         views, items = layout.views, layout.items
         if not (layout.covers_most and 2 <= len(views) <= _MAX_NAMED_VIEWS):

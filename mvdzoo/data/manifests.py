@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -30,6 +31,8 @@ def read_manifest(path: Path) -> MultiViewDataset:
         columns = [named_path]
     elif len(columns) > 1 and item in columns:
         columns.remove(item)
+    if item is None and (view is not None or len(columns) > 1) and 0 not in (*columns, view, label):
+        item = 0  # an id column under a name of the user's own
     if view is not None and (item is None or len(columns) > 1):
         raise ValueError(
             f"{path} has a view column, so it needs one id and one path column; it has {header}."
@@ -45,9 +48,7 @@ def read_manifest(path: Path) -> MultiViewDataset:
             if not files and view is None:
                 raise ValueError(f"{where}: item {identity!r} has no picture. Remove the row.")
             for index in files:
-                file = path.parent / cells[index].replace("\\", "/")
-                if not file.is_file():
-                    raise FileNotFoundError(f"{where}: there is no file {file}.")
+                file = _existing(path.parent / cells[index].replace("\\", "/"), where)
                 name = header[index] if view is None else cells[view]
                 yield Row(
                     cells[index] if item is None and len(columns) == 1 else identity,
@@ -61,6 +62,14 @@ def read_manifest(path: Path) -> MultiViewDataset:
     if view is None and len(columns) == 1:
         naming = "poses" if len({row.item for row in table}) < len(table) else "single"
     return from_rows(table, naming)
+
+
+def _existing(file: Path, where: str) -> Path:
+    # macOS spells accents in file names differently from spreadsheets.
+    spellings = (file, *(Path(unicodedata.normalize(form, str(file))) for form in ("NFC", "NFD")))
+    if found := next(filter(Path.is_file, spellings), None):
+        return found
+    raise FileNotFoundError(f"{where}: there is no file {file}.")
 
 
 def _read_table(path: Path) -> tuple[list[str], list[Record]]:

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import nullcontext
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -23,14 +22,14 @@ class UnreadablePictureError(ValueError):
 
 
 def is_picture_name(name: str | os.PathLike[str]) -> bool:
-    return PurePath(name).suffix.lower() in SUFFIXES
+    return os.path.splitext(name)[1].lower() in SUFFIXES
 
 
 def read_picture(source: PictureSource, at_least: int | None = None) -> NDArray[Any]:
     """The upright picture as H×W×C: grey or RGB, then alpha if it has any.
 
-    The type is uint8, uint16 or float32. A JPEG file is decoded at a reduced size that keeps
-    `at_least` pixels a side.
+    The type is uint8, uint16 or float32. A large picture may be reduced, and a JPEG decoded only in
+    part, as long as `at_least` pixels a side remain.
     """
     try:
         with (
@@ -40,15 +39,19 @@ def read_picture(source: PictureSource, at_least: int | None = None) -> NDArray[
                 raise ValueError(
                     f"{image.width}×{image.height} is past the limit of {MAX_PIXELS:,} pixels"
                 )
-            own = image is not source  # the caller's image must stay as it is
-            if own and at_least:
+            if image is source:  # the caller's image must stay as it is
+                return _to_array(ImageOps.exif_transpose(image), at_least)
+            if at_least:
                 image.draft(None, (at_least, at_least))
-            return _to_array(ImageOps.exif_transpose(image, in_place=own) or image)
+            image.load()
+            if image.info:  # looking for an orientation takes as long as decoding a small picture
+                ImageOps.exif_transpose(image, in_place=True)
+            return _to_array(image, at_least)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UnreadablePictureError(f"Cannot read the picture {source}: {error}") from error
 
 
-def _to_array(image: Image.Image) -> NDArray[Any]:
+def _to_array(image: Image.Image, at_least: int | None) -> NDArray[Any]:
     if image.mode.startswith("I"):
         pixels = np.asarray(image)
         if pixels.min() < 0 or pixels.max() > 65535:
@@ -58,4 +61,7 @@ def _to_array(image: Image.Image) -> NDArray[Any]:
         mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
         mode += "A" if image.has_transparency_data else ""
         image = image if image.mode == mode else image.convert(mode)
-    return np.array(image).reshape(image.height, image.width, -1)
+        if at_least and (factor := min(image.size) // (2 * at_least)) > 1:
+            image = image.reduce(factor)
+    dtype = np.float32 if image.mode == "F" else np.uint8
+    return np.frombuffer(image.tobytes(), dtype).reshape(image.height, image.width, -1)

@@ -1,6 +1,6 @@
 """A map-style torch `Dataset` seen as columns, read only when asked for."""
 
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -24,10 +24,10 @@ class _LazyColumn(Sequence[Any]):
 
 def read_torch_dataset(dataset: Any) -> MultiViewDataset:
     """Samples are a picture, a tuple or list of views, or a dict, each with or without a label."""
-    if not isinstance(dataset, Sized) or not len(dataset):
+    if not hasattr(dataset, "__len__") or not len(dataset):
         raise ValueError("A torch Dataset must have a length above 0, and be indexed by number.")
-    length, fetch = len(dataset), dataset.__getitem__  # type: ignore[attr-defined]
-    sample = lru_cache(maxsize=64)(lambda index: _unpack(fetch(index)))
+    length = len(dataset)
+    sample = lru_cache(maxsize=64)(lambda index: _unpack(dataset[index]))
     first = [sample(index) for index in range(min(length, 32))]
     keys = list(dict.fromkeys(key for views, _ in first for key in views))
     if not keys:

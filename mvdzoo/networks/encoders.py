@@ -95,4 +95,4 @@ def build_encoder(config: ModelConfig) -> Encoder:
 
 
 def _channels_last(module: nn.Module) -> None:
-    module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    module.to(memory_format=torch.channels_last)

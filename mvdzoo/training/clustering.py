@@ -35,7 +35,7 @@ class Clustering(Objective):
         super().__init__()
         self.pairs, self.recipe = pairs, pairs.recipe
         if head is None:
-            # At full rate and straight on the features, all positive, each step would jolt the logits.
+            # Straight on the features, which are all positive, full steps would jolt the logits.
             neck = pairs.projector[:2].to(clusters.device).eval()
             head = nn.Sequential(*neck, head_for(pairs.features, clusters, n_clusters, neck))
         self.head = head

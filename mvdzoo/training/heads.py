@@ -53,4 +53,4 @@ def _fit_logistic(weight: Tensor, bias: Tensor, points: Tensor, targets: Tensor)
         torch.autograd.backward(loss)
         return loss
 
-    optimiser.step(closure)  # type: ignore[no-untyped-call]
+    optimiser.step(closure)

@@ -68,11 +68,14 @@ def with_backbone(recipe: Recipe, backbone: str | None, train_backbone: bool) ->
 
 def plan_config(dataset: MultiViewDataset, pictures: Survey, recipe: Recipe) -> ModelConfig:
     """The config of a new model, with one cluster until their number is known."""
-    views = [_view_config(name, found, recipe) for name, found in pictures.items()]
+    views = [
+        _view_config(name, found, dataset.views[name], recipe) for name, found in pictures.items()
+    ]
     first, poses = views[0], dataset.naming == "poses"
     if poses:
         channels = max(view.channels for view in views)
-        views = [replace(first, name=view.name, channels=channels) for view in views]
+        white = max(view.white_level or 0 for view in views) or None
+        views = [replace(first, name=v.name, channels=channels, white_level=white) for v in views]
     elif first.name != "edge" and "edge" in pictures and _is_edge_of(dataset, first.name):
         views = [replace(v, edge_of=first.name) if v.name == "edge" else v for v in views]
     return ModelConfig(tuple(views), ("0",), recipe.size, poses, recipe.encoder, recipe.vae)
@@ -102,13 +105,21 @@ def plan_fine_tuning(
     return replace(config, views=tuple(views))
 
 
-def _view_config(name: str, pictures: list[torch.Tensor], recipe: Recipe) -> ViewConfig:
-    deep = [int(picture.int().max()) for picture in pictures if picture.dtype == torch.uint16]
+def _view_config(
+    name: str, pictures: list[torch.Tensor], column: Column, recipe: Recipe
+) -> ViewConfig:
     frame = recipe.frames.get(name)
     is_colour = not frame and any(map(_has_colour, pictures))
-    # One spare bit, because the pictures that were not surveyed may reach further.
-    white_level = min(65535, 2 ** (max(deep).bit_length() + 1) - 1) if deep else None
+    is_deep = any(picture.dtype == torch.uint16 for picture in pictures)
+    white_level = _white_level(column) if is_deep else None
     return ViewConfig(name, 3 if is_colour else 1, frame=frame, white_level=white_level)
+
+
+def _white_level(column: Column) -> int:
+    """The top of the bit depth that a 16-bit view uses. Every picture counts, so none is clipped."""
+    pictures = (checked_tensor(raw_picture(entry)) for entry in column if entry is not None)
+    peak = max(int(picture.int().max()) for picture in pictures)
+    return (1 << max(8, peak.bit_length())) - 1
 
 
 def _has_colour(picture: torch.Tensor) -> bool:

@@ -1,5 +1,7 @@
 """Steps 3 and 4: a conditional VAE per view, whose code is kept free of the cluster."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -33,7 +35,7 @@ class Specific(Objective):
         super().__init__()
         config = network.config
         self.vae, self.recipe, self.size = network.vae(view), recipe, config.size
-        self.pictures = lambda slots: vae_pictures(network, store, view, slots)
+        self.pictures = partial(vae_pictures, network, store, view)
         served = [config.vae_index(name) == config.vae_index(view) for name in store.view_names]
         items, columns = (store.present & torch.tensor(served, device=store.device)).nonzero().T
         self.slots, self.clusters = store.slots[items, columns], clusters[items]

@@ -68,4 +68,5 @@ class PictureStore:
     def item_blocks(self, items: Tensor | None = None) -> tuple[Tensor, ...]:
         """All items, or these, in groups whose pictures fit easily in memory."""
         items = torch.arange(len(self), device=self.device) if items is None else items
-        return items.split(max(1, (1 << 22) // (self._pictures[0].numel() * self.slots.shape[1])))
+        item_bytes = self._pictures[0].numel() * self.slots.shape[1]
+        return torch.split(items, max(1, (1 << 22) // item_bytes))
