@@ -106,7 +106,7 @@ def start():
 @app.command()
 @torch.no_grad()
 def files():
-    """Folders, against ImageFolder and a DataLoader, without and with workers, feeding the same network."""
+    """Folders, against a DataLoader, without and with workers, that feeds the same network."""
     model, digits = load("edge-mnist"), load_sample().views["image"] / 255
     steps = [transforms.Grayscale(), transforms.Resize((28, 28)), transforms.ToTensor()]
 

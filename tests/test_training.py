@@ -250,4 +250,5 @@ def test_augmentation_stays_in_range_and_can_leave_pictures_untouched(images, se
     changed = augment(images[:count], Augmentation(tone=0.5, untouched=0))
     assert 0 <= changed.min() < changed.max() <= 1
     assert not torch.allclose(changed, images[:count] / 255, atol=0.1)
-    assert_close(augment(images[:count], Augmentation(untouched=1)), images[:count] / 255)
+    untouched = augment(images[:count], Augmentation(tone=0.5, untouched=1))
+    assert_close(untouched, images[:count] / 255, atol=1e-4, rtol=0)

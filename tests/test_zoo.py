@@ -2,7 +2,7 @@ import json
 
 import pytest
 import torch
-from helpers import ROOT, accuracy
+from helpers import ROOT, accuracy, python
 
 from mvdzoo import MultiViewDisentangler, list_models
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
@@ -23,9 +23,7 @@ def test_the_zoo_fits_in_25_megabytes():
 def test_every_model_follows_its_recipe_and_recognises_what_it_draws(name):
     model, recipe = load(name), load_recipe(name)
     assert (model.config.encoder, model.config.vae) == (recipe.encoder, recipe.vae)
-    assert model.card == (ROOT / "model_cards" / f"{name}.md").read_text("utf-8").replace(
-        f"../mvdzoo/weights/{name}/", ""
-    )
+    assert f"# {name}\n" in model.card
     asked = torch.arange(model.n_clusters).repeat(100 // model.n_clusters)
     assert accuracy(model.cluster(model.generate(asked, seed=0)), asked) > 0.6
 
@@ -74,6 +72,13 @@ def test_no_picture_is_in_both_splits(name, sizes, data_root):
     assert (len(train), len(test)) == sizes
     paths = [row.path for split in (train, test) for row in split.rows()]
     assert len(set(paths)) == len(paths)
+
+
+def test_cards_and_docs_carry_the_recorded_figures():
+    stale = "[p.name for p, text in write_docs.texts().items() if p.read_text('utf-8') != text]"
+    assert (
+        python("-c", f"import write_docs; print({stale})", cwd=ROOT / "benchmarks").stdout == "[]\n"
+    )
 
 
 def test_naming_clusters_only_renumbers_them(model, digits, images):

@@ -116,7 +116,7 @@ def _view_config(
 
 
 def _white_level(column: Column) -> int:
-    """The top of the bit depth that a 16-bit view uses. Every picture counts, so none is clipped."""
+    """The top of the bit depth that a 16-bit view uses, over all its pictures."""
     pictures = (checked_tensor(raw_picture(entry)) for entry in column if entry is not None)
     peak = max(int(picture.int().max()) for picture in pictures)
     return (1 << max(8, peak.bit_length())) - 1
