@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from scipy import ndimage
+from sklearn.datasets import load_digits
 
 from mvdzoo.config import ViewConfig
 from mvdzoo.data.columns import as_column, load_rows
@@ -75,6 +76,13 @@ FORMS = {
 def test_digits_as_people_save_them(model, images, labels, tmp_path, form):
     paths = [save(FORMS[form](pil(images[i])), tmp_path / f"{i}{form}") for i in range(COUNT)]
     assert accuracy(model.cluster(paths), labels[:COUNT]) >= 0.96
+
+
+def test_coarse_digits_are_sharpened(model):
+    coarse = load_digits()
+    assert (
+        accuracy(model.cluster(coarse.images[:400] / 16), torch.tensor(coarse.target[:400])) > 0.85
+    )
 
 
 def test_pictures_in_the_frame_are_left_alone(model, digits):

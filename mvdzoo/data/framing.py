@@ -43,7 +43,7 @@ def bring_into_frame(pictures: Tensor, frame: Frame, size: int) -> Tensor:
 
 def _frame_one(picture: Tensor, frame: Frame, size: int) -> Tensor:
     height, width = picture.shape[2:]
-    if height == width:
+    if height == width >= size:
         scaled = resize(picture, size)
         for candidate in (scaled, 255 - scaled):
             if _is_clean(candidate, frame):
@@ -54,7 +54,11 @@ def _frame_one(picture: Tensor, frame: Frame, size: int) -> Tensor:
     if not ink.any():
         return torch.zeros(1, 1, size, size, dtype=torch.uint8)
     subject = _crop_to_subject(ink)[None, None]
-    if frame.min_ink:
+    if frame.min_ink and max(subject.shape) < 0.8 * frame.extent:
+        # Enlarged strokes are wide and soft, so their edges are made steep again.
+        subject = _scale_to(subject, frame.extent)
+        subject = ((subject / subject.max() - 0.2) / 0.6).clamp_(0, 1)
+    elif frame.min_ink:
         subject = _thicken(subject, frame, size)
     subject = _scale_to(subject, frame.extent)
     return to_bytes(_centre(subject[0, 0] / subject.max(), frame, size))[None, None]
