@@ -3,7 +3,7 @@
 import torch
 
 DeviceLike = str | torch.device | None
-_PIXELS_PER_CALL = {"cpu": 400_000, "cuda": 1 << 25}
+_PIXELS_PER_CALL = {"cpu": 800_000, "cuda": 1 << 25}
 
 
 def resolve_device(device: DeviceLike) -> torch.device:

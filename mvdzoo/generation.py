@@ -9,11 +9,10 @@ from torch import Tensor
 from mvdzoo.data.inputs import Chunk
 from mvdzoo.data.pixels import resize, to_floats
 from mvdzoo.data.preprocess import edge_view
-from mvdzoo.inference import in_pieces, shared_features, specific_codes
+from mvdzoo.inference import CODE_SIZE, in_pieces, shared_features, view_latents
 from mvdzoo.networks.disentangler import DisentanglerNetwork
 
 MAX_DRAWN_VALUES = 2**31  # 8 GiB of float32
-_CODE_SIZE = 12  # a code takes as much cache on its way as a picture of this side
 _SAMPLING_SCALE = 0.85  # the prior's tails hold the training data's oddest pictures
 
 
@@ -64,21 +63,29 @@ def sampled_codes(network: DisentanglerNetwork, count: int, seed: int | None) ->
     return dict(zip(views, _SAMPLING_SCALE * noise.to(network.device), strict=True))
 
 
+def generate(
+    network: DisentanglerNetwork, clusters: Tensor, codes: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """Every view of the items that have these clusters and specific codes."""
+    config = network.config
+    if len(clusters) * len(config.views) * config.channels * config.vae.size**2 > MAX_DRAWN_VALUES:
+        raise ValueError(f"{len(clusters):,} items would pass the limit of 8 GiB. Ask for fewer.")
+    latents = {
+        view: in_pieces(network.vae(view).flow.inverse, CODE_SIZE, code, clusters)
+        for view, code in codes.items()
+    }
+    return draw(network, clusters, latents, config.view_names)
+
+
 def draw(
     network: DisentanglerNetwork,
     clusters: Tensor,
-    codes: Mapping[str, Tensor],
+    latents: Mapping[str, Tensor],
     views: Iterable[str],
     consistent: Tensor | None = None,
 ) -> dict[str, Tensor]:
-    """Pictures of `views`. A code that is absent or NaN is predicted from the item's others."""
+    """Pictures of `views`. A latent that is absent or NaN is predicted from the item's others."""
     config, views = network.config, list(views)
-    if len(clusters) * len(views) * config.channels * config.vae.size**2 > MAX_DRAWN_VALUES:
-        raise ValueError(f"{len(clusters):,} items would pass the limit of 8 GiB. Ask for fewer.")
-    latents = {
-        view: in_pieces(network.vae(view).flow.inverse, _CODE_SIZE, code, clusters)
-        for view, code in codes.items()
-    }
     known = torch.stack(list(latents.values()), 1)
     present = known.isfinite().all(2)
     if not (latents.keys() >= set(views) and present.all()):
@@ -90,7 +97,7 @@ def draw(
             return cast(Tensor, network.completer(known, present, vaes, ids, shared))
 
         hint = () if consistent is None else (consistent,)
-        predicted = in_pieces(predict, _CODE_SIZE, known, present, clusters, *hint)
+        predicted = in_pieces(predict, CODE_SIZE, known, present, clusters, *hint)
         filled = {view: predicted[:, config.vae_index(view)] for view in views}
         for index, view in enumerate(latents):
             if view in filled:
@@ -105,8 +112,8 @@ def complete_chunk(
     """`views` of every item: its own picture, else one computed exactly, else one drawn."""
     config, features = network.config, shared_features(network, chunk)
     clusters = network.head(features).argmax(1)
-    codes = specific_codes(network, chunk, clusters)
-    pictures = draw(network, clusters, codes, views, network.projection(features))
+    latents = view_latents(network, chunk, clusters)
+    pictures = draw(network, clusters, latents, views, network.projection(features))
     for view in views:
         for source in (config.view(view).edge_of, view):
             if source in chunk.pictures and len(chunk.pictures[source]):

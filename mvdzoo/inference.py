@@ -7,18 +7,24 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from mvdzoo.data.inputs import Chunk, Inputs
-from mvdzoo.data.pixels import resize, to_floats
+from mvdzoo.data.pixels import resize, to_floats, with_channels
 from mvdzoo.devices import pictures_per_call
 from mvdzoo.networks.disentangler import DisentanglerNetwork
 from mvdzoo.networks.encoders import Encoder
+
+CODE_SIZE = 12  # on its way through a flow, a code takes as much cache as a picture of this side
+
+# glibc returns large blocks to the system, and every piece then pays for fresh pages. Freeing one
+# block just under 32 MiB raises that threshold (see mallopt(3)). Its pages are never touched.
+torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
 
 def in_pieces(function: Callable[..., Tensor], size: int, *tensors: Tensor) -> Tensor:
     """`function` over the rows of `tensors`, as many at a time as suits pictures of `size`."""
     step, length = pictures_per_call(size, tensors[0].device), len(tensors[0])
-    first = function(*(tensor[:step] for tensor in tensors))
     if length <= step:
-        return first
+        return function(*tensors)
+    first = function(*(tensor[:step] for tensor in tensors))
     result = first.new_empty((length, *first.shape[1:]))
     result[:step] = first
     for start in range(step, length, step):
@@ -35,7 +41,8 @@ def picture_features(encoder: Encoder, pictures: Tensor) -> Tensor:
 
 def features_by_view(network: DisentanglerNetwork, chunk: Chunk) -> Tensor:
     """[views, items, D], NaN where a view is missing. All views run as one batch."""
-    batches = [network.for_encoder(pictures) for pictures in chunk.pictures.values()]
+    channels = network.config.channels
+    batches = [with_channels(pictures, channels) for pictures in chunk.pictures.values()]
     features = picture_features(network.encoder, torch.cat(batches))
     if not chunk.present:
         return features.view(len(batches), chunk.length, network.encoder.dim)
@@ -49,19 +56,31 @@ def shared_features(network: DisentanglerNetwork, chunk: Chunk) -> Tensor:
     return features.nanmean(0) if chunk.present else features.mean(0)
 
 
-def specific_codes(
-    network: DisentanglerNetwork, chunk: Chunk, clusters: Tensor
-) -> dict[str, Tensor]:
+def view_latents(network: DisentanglerNetwork, chunk: Chunk, clusters: Tensor) -> dict[str, Tensor]:
+    """Each view's posterior mean, NaN where the view is missing."""
+    config = network.config
+
     def encode(view: str) -> Tensor:
-        codes = in_pieces(
-            lambda pictures, ids: network.specific_code(view, to_floats(pictures), ids),
-            network.config.size,
-            chunk.pictures[view],
-            chunk.rows_of(view, clusters),
-        )
-        return chunk.spread(view, codes, torch.nan)
+        def mean(pictures: Tensor, ids: Tensor) -> Tensor:
+            return network.vae(view).posterior(resize(to_floats(pictures), config.vae.size), ids)[0]
+
+        latents = in_pieces(mean, config.size, chunk.pictures[view], chunk.rows_of(view, clusters))
+        return chunk.spread(view, latents, torch.nan)
 
     return {view: encode(view) for view in chunk.pictures}
+
+
+@torch.no_grad()
+def specific_codes(
+    network: DisentanglerNetwork, latents: Mapping[str, Tensor], clusters: Tensor
+) -> dict[str, Tensor]:
+    """The flow is many small operations, so it runs once over all items and not per chunk."""
+
+    def encode(view: str) -> Tensor:
+        flow = network.vae(view).flow
+        return in_pieces(lambda *rows: flow(*rows)[0], CODE_SIZE, latents[view], clusters)
+
+    return {view: encode(view) for view in latents}
 
 
 def collect(

@@ -16,7 +16,7 @@ from mvdzoo.checkpoints.storage import refuse_to_overwrite, write_checkpoint
 from mvdzoo.data.inputs import Chunk, Inputs
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
-from mvdzoo.inference import collect, shared_features, specific_codes
+from mvdzoo.inference import collect, shared_features, specific_codes, view_latents
 from mvdzoo.networks.disentangler import DisentanglerNetwork
 
 
@@ -72,31 +72,20 @@ class MultiViewDisentangler(DisentanglerNetwork):
 
     def encode_specific(self, x: Any) -> dict[str, Tensor]:
         """{view: [N, d]}: what only that view has. Rows are NaN where the view is missing."""
-
-        def codes(chunk: Chunk) -> dict[str, Tensor]:
-            return specific_codes(self, chunk, self.head(shared_features(self, chunk)).argmax(1))
-
-        return self._run(x, codes)
+        return self._encode(x, {})[0]
 
     def cluster(self, x: Any) -> Tensor:
         """[N]: each item's cluster id."""
-        return self._from_features(x, lambda features: self.head(features).argmax(1))
+        return self._from_features(x, self._clusters)
 
     def cluster_probs(self, x: Any) -> Tensor:
         """[N, C]: each item's probability of each cluster."""
-        return self._from_features(x, lambda features: self.head(features).softmax(1))
+        return self._from_features(x, self._probs)
 
     def encode(self, x: Any) -> Encoding:
         """Both codes and the cluster probabilities, from one pass over the pictures."""
-
-        def everything(chunk: Chunk) -> dict[Any, Tensor]:
-            features = shared_features(self, chunk)
-            logits = self.head(features)
-            specific = specific_codes(self, chunk, logits.argmax(1))
-            return {0: self.projection(features), 1: logits.softmax(1), **specific}
-
-        results: dict[Any, Tensor] = self._run(x, everything)
-        return Encoding(results.pop(0), results.pop(1), results)
+        specific, shared = self._encode(x, {"consistent": self.projection, "probs": self._probs})
+        return Encoding(specific=specific, **shared)
 
     @torch.no_grad()
     def generate(
@@ -111,7 +100,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
             codes = generation.sampled_codes(self, len(clusters), seed)
         else:
             codes = generation.checked_codes(self, specific, len(clusters))
-        return generation.draw(self, clusters, codes, self.view_names)
+        return generation.generate(self, clusters, codes)
 
     def complete(self, x: Any) -> dict[str, Tensor]:
         """{view: [N, C, H, W] in 0..1} for each view that any item lacks.
@@ -148,6 +137,28 @@ class MultiViewDisentangler(DisentanglerNetwork):
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
             return upload(Path(folder), repo, private=private, overwrite=overwrite, token=token)
+
+    def _probs(self, features: Tensor) -> Tensor:
+        return torch.softmax(self.head(features), 1)
+
+    def _clusters(self, features: Tensor) -> Tensor:
+        return torch.argmax(self.head(features), 1)
+
+    def _encode(
+        self, x: Any, extras: Mapping[str, Callable[[Tensor], Tensor]]
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """The specific codes, and each of `extras` applied to the shared features."""
+
+        def compute(chunk: Chunk) -> dict[str, Tensor]:
+            features = shared_features(self, chunk)
+            clusters = self._clusters(features)
+            latents = {f"view {v}": z for v, z in view_latents(self, chunk, clusters).items()}
+            return {"clusters": clusters, **latents} | {k: f(features) for k, f in extras.items()}
+
+        results = self._run(x, compute)
+        clusters, shared = results.pop("clusters"), {name: results.pop(name) for name in extras}
+        latents = {key.removeprefix("view "): values for key, values in results.items()}
+        return specific_codes(self, latents, clusters), shared
 
     def _from_features(self, x: Any, finish: Callable[[Tensor], Tensor]) -> Tensor:
         return self._run(x, lambda chunk: {"": finish(shared_features(self, chunk))})[""]

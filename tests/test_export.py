@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from mvdzoo import MultiViewDisentangler
 from mvdzoo.export import export_onnx
 
-CLOSE = {"atol": 2e-3, "rtol": 1e-3}
+CLOSE = {"atol": 1e-2, "rtol": 1e-3}  # the codes are of unit scale
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Bringing a digit or garment, as people draw, scan or photograph it, into the training frame."""
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -14,24 +16,25 @@ _WORKING_SIDE = 640  # larger pictures are reduced first, which bounds the time 
 _SUPERSAMPLING = 3
 
 
-def in_frame(pictures: Tensor, frame: Frame) -> Tensor:
+def in_frame(pictures: Tensor, frame: Frame) -> NDArray[np.bool_]:
     """Which uint8 N×1×S×S pictures already look like the training pictures."""
     grey, size = pictures[:, 0], pictures.shape[-1]
-    profiles = torch.stack([grey.amax(1), grey.amax(2)], 1).float()
-    inked = (profiles > _BLACK).float()
-    position = torch.arange(1.0, size + 1, device=grey.device)
-    end, from_start = (inked * position).amax(2), (inked * position.flip(0)).amax(2)
-    extent = (end + from_start - size).amax(1)
-    sized = (extent >= frame.extent * 0.75) & (extent <= frame.extent + 3)
-    off_centre = (end - from_start).abs().amax(1) / 2
-    if frame.by_mass:
+    # Past these few numbers per picture, NumPy's calls cost a fraction of torch's.
+    lines = torch.cat([grey.amax(1), grey.amax(2), _border(grey)], 1).cpu().numpy()
+    profiles, border = lines[:, : 2 * size], lines[:, 2 * size :]
+    inked = profiles.reshape(-1, 2, size) > _BLACK
+    before, after = inked.argmax(2), inked[..., ::-1].argmax(2)
+    extent = size - (before + after).min(1)
+    off_centre = abs(before - after).max(1) / 2
+    if frame.by_mass and len(doubtful := np.flatnonzero(off_centre > _OFF_CENTRE)):
         # Only the few whose box is far off need the dearer test of their mass.
-        doubtful = (off_centre > _OFF_CENTRE).nonzero()[:, 0]
-        if len(doubtful):
-            mass = torch.stack([grey[doubtful].sum(1), grey[doubtful].sum(2)], 1).float()
-            off_centre[doubtful] = (mass @ position / mass.sum(2) - size / 2 - 1).abs().amax(1)
-    dark_ground = (_border(grey) <= _BLACK).sum(1) >= size // 4
-    return (off_centre <= _OFF_CENTRE) & sized & dark_ground & (profiles.amax((1, 2)) >= _BRIGHT)
+        ink = grey[doubtful].cpu().numpy()
+        mass = np.stack([ink.sum(1), ink.sum(2)], 1)
+        off_centre[doubtful] = abs(mass @ np.arange(size) / mass.sum(2) - size / 2).max(1)
+    sized = (extent >= frame.extent * 0.75) & (extent <= frame.extent + 3)
+    dark_ground = (border <= _BLACK).sum(1) >= size // 4
+    fits: NDArray[np.bool_] = sized & dark_ground & (off_centre <= _OFF_CENTRE)
+    return fits & (profiles.max(1) >= _BRIGHT)
 
 
 def bring_into_frame(pictures: Tensor, frame: Frame, size: int) -> Tensor:
@@ -67,11 +70,12 @@ def _frame_one(picture: Tensor, frame: Frame, size: int) -> Tensor:
 def _is_clean(picture: Tensor, frame: Frame) -> bool:
     """Whether plain scaling was enough: in frame, on true black, with full and thick strokes."""
     strong = picture.max() >= 200 and picture.float().mean() >= 127 * frame.min_ink
-    return bool(strong and (_border(picture[0]) <= 2).sum() >= 14 and in_frame(picture, frame))
+    return bool(strong and (_border(picture[0]) <= 2).sum() >= 14 and in_frame(picture, frame)[0])
 
 
 def _border(grey: Tensor) -> Tensor:
-    return torch.cat([grey[..., 0, :], grey[..., -1, :], grey[..., 0], grey[..., -1]], -1)
+    sides = [grey.select(axis, end) for axis in (-2, -1) for end in (0, -1)]
+    return torch.cat(sides, -1)
 
 
 def _scale_to(picture: Tensor, longer_side: int) -> Tensor:

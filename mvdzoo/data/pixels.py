@@ -21,3 +21,8 @@ def resize(pictures: Tensor, size: int | tuple[int, int]) -> Tensor:
     if pictures.dtype == torch.uint8 and not pictures.is_cpu:  # only the CPU resizes uint8
         return to_bytes(resize(to_floats(pictures), shape))
     return F.interpolate(pictures, shape, mode="bilinear", antialias=True)
+
+
+def with_channels(pictures: Tensor, channels: int) -> Tensor:
+    """Grey pictures repeated to `channels`, without a copy."""
+    return pictures if pictures.shape[1] == channels else pictures.expand(-1, channels, -1, -1)

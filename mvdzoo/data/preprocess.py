@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from mvdzoo.config import ViewConfig
 from mvdzoo.data.framing import bring_into_frame, in_frame
-from mvdzoo.data.pixels import resize, to_bytes
+from mvdzoo.data.pixels import resize, to_bytes, with_channels
 
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R 601, as in Pillow
 _TWELVE_BITS = 4095
@@ -23,15 +23,15 @@ def standardise(pictures: Tensor, view: ViewConfig, size: int) -> Tensor:
             pictures = bring_into_frame(pictures, view.frame, size)
         else:
             pictures = resize(pictures, size)
-    return pictures.expand(-1, view.channels, -1, -1)
+    return with_channels(pictures, view.channels)
 
 
 def reframe_strays(pictures: Tensor, view: ViewConfig) -> Tensor:
     """Reframe those standardised pictures that are outside the view's frame."""
     if view.frame is None:
         return pictures
-    strays = ~in_frame(pictures, view.frame)
-    if strays.any():
+    strays = (~in_frame(pictures, view.frame)).nonzero()[0]
+    if len(strays):
         pictures = pictures.clone()
         pictures[strays] = bring_into_frame(pictures[strays], view.frame, pictures.shape[-1])
     return pictures

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mvdzoo.config import ModelConfig
-from mvdzoo.data.pixels import resize
+from mvdzoo.data.pixels import resize, with_channels
 from mvdzoo.data.preprocess import edge_view
 from mvdzoo.networks.completer import Completer
 from mvdzoo.networks.encoders import Encoder, build_encoder
@@ -41,13 +41,6 @@ class DisentanglerNetwork(nn.Module):
             layers.add_module(name, self.encoder.own_layers() if child is self.encoder else child)
         return layers
 
-    def for_encoder(self, pictures: Tensor) -> Tensor:
-        """Grey pictures repeated to the channels of the encoder, which all views share."""
-        return pictures.expand(-1, self.config.channels, -1, -1)
-
-    def specific_code(self, view: str, pictures: Tensor, clusters: Tensor) -> Tensor:
-        return self.vae(view).encode(resize(pictures, self.config.vae.size), clusters)
-
     def forward(self, x: Mapping[str, Tensor] | Sequence[Tensor] | Tensor) -> dict[str, Tensor]:
         """`consistent`, `logits` and `specific_<view>`, with gradients.
 
@@ -58,9 +51,15 @@ class DisentanglerNetwork(nn.Module):
             x = {first.name: x} | {v.name: edge_view(x) for v in others if v.edge_of == first.name}
         elif not isinstance(x, Mapping):
             x = dict(zip(self.config.view_names, x, strict=True))
-        features = torch.stack([self.encoder(self.for_encoder(v)) for v in x.values()]).mean(0)
+        batches = [with_channels(pictures, self.config.channels) for pictures in x.values()]
+        features = torch.stack([self.encoder(batch) for batch in batches]).mean(0)
         logits = self.head(features)
-        outputs = {"consistent": self.projection(features), "logits": logits}
+        outputs, clusters = (
+            {"consistent": self.projection(features), "logits": logits},
+            logits.argmax(1),
+        )
         for view, pictures in x.items():
-            outputs[f"specific_{view}"] = self.specific_code(view, pictures, logits.argmax(1))
+            vae = self.vae(view)
+            latents, _ = vae.posterior(resize(pictures, self.config.vae.size), clusters)
+            outputs[f"specific_{view}"] = vae.flow(latents, clusters)[0]
         return outputs

@@ -35,8 +35,5 @@ class ViewVae(nn.Module):
         inner = self.decoder(latents, clusters).unflatten(1, self.inner_shape)
         return cast(Tensor, self.up(inner.permute(0, 3, 1, 2)))
 
-    def encode(self, pictures: Tensor, clusters: Tensor) -> Tensor:
-        return cast(Tensor, self.flow(self.posterior(pictures, clusters)[0], clusters)[0])
-
     def draw(self, latents: Tensor, clusters: Tensor) -> Tensor:
         return self.logits(latents, clusters).sigmoid_()

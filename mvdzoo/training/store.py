@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from mvdzoo.data.inputs import Inputs
+from mvdzoo.data.pixels import with_channels
 from mvdzoo.inference import with_progress
 
 
@@ -31,7 +32,7 @@ class PictureStore:
             for chunk in with_progress(chunks, inputs.length, "reading") if progress else chunks:
                 items = torch.arange(chunk.start, chunk.start + chunk.length)
                 for column, view in enumerate(self.view_names):
-                    pictures = chunk.pictures[view].expand(-1, config.channels, -1, -1)
+                    pictures = with_channels(chunk.pictures[view], config.channels)
                     slots[chunk.rows_of(view, items), column] = count + torch.arange(len(pictures))
                     count += len(pictures)
                     raw = pictures.permute(0, 2, 3, 1).numpy().tobytes()
