@@ -72,9 +72,9 @@ class Training:
         clusters, n_clusters = first or self._first_partition(start)
 
         run.reseed("head")
-        head = copy.deepcopy(self.base.head).to(run.device) if self.base else None
-        head = head if start is not None and torch.equal(clusters, start) else None
+        head = None
         if pairs is not None:
+            head = self._starting_head(clusters, n_clusters, start)
             head = self._trained_head(Clustering(pairs, clusters, n_clusters, head))
         head = head or head_for(self.features, clusters, n_clusters)
         self.encoder.finish_training()
@@ -130,6 +130,14 @@ class Training:
         clusters[items] = partition(joint, n_clusters, recipe)
         rest = self._assign(head_for(self.features, clusters, n_clusters))
         return clusters.where(clusters >= 0, rest)
+
+    def _starting_head(
+        self, clusters: Tensor, n_clusters: int, start: Tensor | None
+    ) -> nn.Linear | None:
+        """At the low rates of fine-tuning, a head must give the partition from the first step."""
+        if self.base and start is not None and torch.equal(clusters, start):
+            return copy.deepcopy(self.base.head).to(self.run.device)
+        return head_for(self.features, clusters, n_clusters) if self.pretrained else None
 
     def _trained_head(self, objective: Clustering) -> nn.Linear | None:
         """None if there was nothing to train, or if the training had to be undone."""
