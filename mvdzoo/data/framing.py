@@ -34,7 +34,8 @@ def in_frame(pictures: Tensor, frame: Frame) -> NDArray[np.bool_]:
     sized = (extent >= frame.extent * 0.75) & (extent <= frame.extent + 3)
     dark_ground = (border <= _BLACK).sum(1) >= size // 4
     fits: NDArray[np.bool_] = sized & dark_ground & (off_centre <= _OFF_CENTRE)
-    return fits & (profiles.max(1) >= _BRIGHT)
+    fits &= profiles.max(1) >= _BRIGHT
+    return fits
 
 
 def bring_into_frame(pictures: Tensor, frame: Frame, size: int) -> Tensor:
