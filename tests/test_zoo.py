@@ -7,7 +7,7 @@ from helpers import ROOT, accuracy, python
 from mvdzoo import MultiViewDisentangler, list_models
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
 from mvdzoo.data.public import load_public, load_sample
-from mvdzoo.evaluation import evaluate
+from mvdzoo.evaluation import clustering_scores, evaluate
 from mvdzoo.training import load_recipe
 from mvdzoo.training.zoo import name_clusters
 
@@ -40,7 +40,10 @@ def test_the_shipped_weights_score_what_the_docs_say(name, data_root):
     recorded = json.loads((ROOT / "benchmarks/results" / f"{name}.json").read_text())["scores"]
     named = [model.cluster_names[cluster] for cluster in model.cluster(test)]
     right = sum(found == label for found, label in zip(named, test.labels, strict=True))
-    assert 100 * right / len(test) == pytest.approx(recorded["head"]["acc"], abs=0.05)
+    measured = clustering_scores(test.labels, named)["acc"]
+    assert measured == pytest.approx(recorded["head"]["acc"], abs=0.05)
+    # ACC matches clusters to classes afresh, while the names come from the training split.
+    assert 100 * right / len(test) > measured - 1
     published = json.loads((ROOT / "benchmarks/published.json").read_text())
     assert all(
         100 * right / len(test) > row["acc"]

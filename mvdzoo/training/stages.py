@@ -76,6 +76,7 @@ class Training:
         if pairs is not None:
             head = self._starting_head(clusters, n_clusters, start)
             head = self._trained_head(Clustering(pairs, clusters, n_clusters, head))
+        run.reseed("fitted head")  # training drew other numbers in each process, and on resuming
         head = head or head_for(self.features, clusters, n_clusters)
         self.encoder.finish_training()
 
