@@ -5,6 +5,7 @@ python benchmarks/own_pictures.py --help
 
 import resource
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ from mvdzoo.evaluation import clustering_scores
 from mvdzoo.evaluation.disentanglement import psnr
 from mvdzoo.evaluation.scores import k_means_scores, percent
 from mvdzoo.inference import collect, shared_features
-from mvdzoo.training import fit
+from mvdzoo.training import fit, load_recipe
 
 app = typer.Typer()
 load = MultiViewDisentangler.from_pretrained
@@ -34,7 +35,7 @@ def backbone_features(model, x):
     """The frozen backbone's own features, without the colour histogram."""
     inputs = Inputs(x, model.config)
     features = collect(inputs, model.device, lambda chunk: {"": shared_features(model, chunk)})[""]
-    return F.normalize(features[:, : -model.encoder.colour_dim])
+    return model.encoder.semantic(features)
 
 
 @app.command()
@@ -45,6 +46,50 @@ def frozen_k_means(data: Path):
     record(
         "own_pictures", {"eth_80_frozen_k_means": k_means_scores(features, np.array(test.labels))}
     )
+
+
+def stage_one(recipe):
+    """The recipe without the stages that draw, which do not affect the clusters."""
+    recipe = load_recipe(recipe)
+    drawing = ("specific", "flow", "completion")
+    return replace(recipe, **{s: replace(getattr(recipe, s), steps=0) for s in drawing})
+
+
+def fitted_scores(items, n_clusters, recipe, **options):
+    model = fit(items.views, n_clusters, recipe=stage_one(recipe), progress=False, **options)
+    return clustering_scores(items.labels, model.cluster(items.views))
+
+
+@app.command()
+def backbones(data: Path):
+    """On a third of ETH-80's training items: frozen k-means, and `fit` frozen and trained."""
+    train = load_public("eth-80", "train", data)
+    items = train.subset(range(0, len(train), 3))
+    features = backbone_features(load("eth-80"), items).numpy()
+    figures = {
+        "k_means": k_means_scores(features, np.array(items.labels))["acc"],
+        "frozen": fitted_scores(items, 8, "photos")["acc"],
+        "trained": fitted_scores(items, 8, "photos-trained", train_backbone=True)["acc"],
+    }
+    record("own_pictures", {"backbones": figures})
+
+
+@app.command()
+def unequal(data: Path, draws: int = 8):
+    """Default clusters of 180, 15 and 5 training items, from three random classes each time."""
+    random, figures = np.random.default_rng(2), {}
+    for name, recipe in (("edge-mnist", "small"), ("edge-fmnist", "small"), ("eth-80", "photos")):
+        train = load_public(name, "train", data)
+        if name == "eth-80":  # it has only 91 items a class, so each picture is an item
+            pictures = list(train.rows())
+            train = read_dataset([p.path for p in pictures], labels=[p.label for p in pictures])
+        labels, scores = np.array(train.labels), []
+        for _ in range(draws):
+            classes = zip(random.permutation(np.unique(labels)), (180, 15, 5), strict=False)
+            rows = [random.permutation(np.flatnonzero(labels == c))[:n] for c, n in classes]
+            scores.append(fitted_scores(train.subset(np.concatenate(rows).tolist()), 3, recipe))
+        figures[name] = {key: sorted(score[key] for score in scores) for key in ("acc", "ari")}
+    record("own_pictures", {"unequal": figures})
 
 
 @app.command()

@@ -111,7 +111,7 @@ def complete_chunk(
 ) -> dict[str, Tensor]:
     """`views` of every item: its own picture, else one computed exactly, else one drawn."""
     config, features = network.config, shared_features(network, chunk)
-    clusters = network.head(features).argmax(1)
+    clusters = network.clusters_of(features)
     latents = view_latents(network, chunk, clusters)
     pictures = draw(network, clusters, latents, views, network.projection(features))
     for view in views:

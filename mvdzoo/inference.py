@@ -1,7 +1,9 @@
 """Running the layers over prepared chunks, in pieces that fit the cache."""
 
 from collections.abc import Callable, Iterator, Mapping
+from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -12,11 +14,21 @@ from mvdzoo.devices import pictures_per_call
 from mvdzoo.networks.disentangler import DisentanglerNetwork
 from mvdzoo.networks.encoders import Encoder
 
+Key = TypeVar("Key")
+_LARGEST_REUSED_BLOCK = 31 << 20
 CODE_SIZE = 12  # on its way through a flow, a code takes as much cache as a picture of this side
 
 # glibc returns large blocks to the system, and every piece then pays for fresh pages. Freeing one
 # block just under 32 MiB raises that threshold (see mallopt(3)). Its pages are never touched.
-torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+torch.empty(_LARGEST_REUSED_BLOCK, dtype=torch.uint8, device="cpu")
+
+
+def _empty_rows(length: int, like: Tensor) -> Tensor:
+    shape, size = (length, *like.shape[1:]), length * like[0].nbytes
+    if not like.is_cpu or size <= _LARGEST_REUSED_BLOCK:
+        return like.new_empty(shape)
+    # NumPy asks Linux for huge pages and torch does not, so this is far quicker to fill.
+    return torch.from_numpy(np.empty(size, np.uint8)).view(like.dtype).view(shape)
 
 
 def in_pieces(function: Callable[..., Tensor], size: int, *tensors: Tensor) -> Tensor:
@@ -25,7 +37,7 @@ def in_pieces(function: Callable[..., Tensor], size: int, *tensors: Tensor) -> T
     if length <= step:
         return function(*tensors)
     first = function(*(tensor[:step] for tensor in tensors))
-    result = first.new_empty((length, *first.shape[1:]))
+    result = _empty_rows(length, first)
     result[:step] = first
     for start in range(step, length, step):
         result[start : start + step] = function(*(t[start : start + step] for t in tensors))
@@ -36,7 +48,7 @@ def picture_features(encoder: Encoder, pictures: Tensor) -> Tensor:
     """The encoder's features of uint8 pictures."""
     if not len(pictures):
         return torch.empty(0, encoder.dim, device=pictures.device)
-    return in_pieces(lambda piece: encoder(to_floats(piece)), pictures.shape[-1], pictures)
+    return in_pieces(lambda piece: encoder.infer(to_floats(piece)), pictures.shape[-1], pictures)
 
 
 def features_by_view(network: DisentanglerNetwork, chunk: Chunk) -> Tensor:
@@ -86,11 +98,11 @@ def specific_codes(
 def collect(
     inputs: Inputs,
     device: torch.device,
-    compute: Callable[[Chunk], Mapping[str, Tensor]],
+    compute: Callable[[Chunk], Mapping[Key, Tensor]],
     progress: bool = False,
-) -> dict[str, Tensor]:
+) -> dict[Key, Tensor]:
     """`compute` on every chunk, written into results that are allocated once."""
-    results: dict[str, Tensor] = {}
+    results: dict[Key, Tensor] = {}
     chunks = inputs.chunks(device)
     for chunk in with_progress(chunks, inputs.length, "encoding") if progress else chunks:
         parts = compute(chunk)
@@ -99,7 +111,7 @@ def collect(
             continue
         for name, part in parts.items():
             if name not in results:
-                results[name] = part.new_empty((inputs.length, *part.shape[1:]))
+                results[name] = _empty_rows(inputs.length, part)
             results[name][chunk.start : chunk.start + chunk.length] = part
     return results
 

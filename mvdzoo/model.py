@@ -16,7 +16,7 @@ from mvdzoo.checkpoints.storage import refuse_to_overwrite, write_checkpoint
 from mvdzoo.data.inputs import Chunk, Inputs
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
-from mvdzoo.inference import collect, shared_features, specific_codes, view_latents
+from mvdzoo.inference import Key, collect, shared_features, specific_codes, view_latents
 from mvdzoo.networks.disentangler import DisentanglerNetwork
 
 
@@ -76,7 +76,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
 
     def cluster(self, x: Any) -> Tensor:
         """[N]: each item's cluster id."""
-        return self._from_features(x, self._clusters)
+        return self._from_features(x, self.clusters_of)
 
     def cluster_probs(self, x: Any) -> Tensor:
         """[N, C]: each item's probability of each cluster."""
@@ -141,30 +141,29 @@ class MultiViewDisentangler(DisentanglerNetwork):
     def _probs(self, features: Tensor) -> Tensor:
         return torch.softmax(self.head(features), 1)
 
-    def _clusters(self, features: Tensor) -> Tensor:
-        return torch.argmax(self.head(features), 1)
-
     def _encode(
         self, x: Any, extras: Mapping[str, Callable[[Tensor], Tensor]]
     ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """The specific codes, and each of `extras` applied to the shared features."""
 
-        def compute(chunk: Chunk) -> dict[str, Tensor]:
+        def compute(chunk: Chunk) -> dict[tuple[str, str], Tensor]:
             features = shared_features(self, chunk)
-            clusters = self._clusters(features)
-            latents = {f"view {v}": z for v, z in view_latents(self, chunk, clusters).items()}
-            return {"clusters": clusters, **latents} | {k: f(features) for k, f in extras.items()}
+            clusters = self.clusters_of(features)
+            latents = view_latents(self, chunk, clusters)
+            shared = {"clusters": clusters} | {name: f(features) for name, f in extras.items()}
+            parts = {"latent": latents, "shared": shared}
+            return {(kind, name): parts[kind][name] for kind in parts for name in parts[kind]}
 
         results = self._run(x, compute)
-        clusters, shared = results.pop("clusters"), {name: results.pop(name) for name in extras}
-        latents = {key.removeprefix("view "): values for key, values in results.items()}
-        return specific_codes(self, latents, clusters), shared
+        latents = {view: values for (kind, view), values in results.items() if kind == "latent"}
+        codes = specific_codes(self, latents, results["shared", "clusters"])
+        return codes, {name: results["shared", name] for name in extras}
 
     def _from_features(self, x: Any, finish: Callable[[Tensor], Tensor]) -> Tensor:
         return self._run(x, lambda chunk: {"": finish(shared_features(self, chunk))})[""]
 
     @torch.no_grad()
-    def _run(self, x: Any, compute: Callable[[Chunk], Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    def _run(self, x: Any, compute: Callable[[Chunk], Mapping[Key, Tensor]]) -> dict[Key, Tensor]:
         inputs = x if isinstance(x, Inputs) else Inputs(x, self.config)
         # In training mode BatchNorm would make an item's result depend on the others.
         was_training = self.encoder.training

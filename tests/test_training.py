@@ -1,5 +1,6 @@
 import json
 import logging
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +16,12 @@ from torch.testing import assert_close
 from mvdzoo import MultiViewDisentangler
 from mvdzoo.config import EncoderConfig, VaeConfig
 from mvdzoo.data import read_dataset
+from mvdzoo.data.public import load_public
 from mvdzoo.evaluation import clustering_scores
 from mvdzoo.training import Recipe, clustering, fitting, load_recipe, loop, neighbours, run
 from mvdzoo.training.augment import augment
+from mvdzoo.training.k_means import k_means
+from mvdzoo.training.mixture import unequal_or
 from mvdzoo.training.partition import estimate_n_clusters, partition
 from mvdzoo.training.recipe import RECIPES_FOLDER, Augmentation, Schedule
 
@@ -27,6 +31,7 @@ TINY = Recipe(
     vae=VaeConfig(dim=4, hidden=(32,)),
     **dict.fromkeys(("contrastive", "clustering", "specific", "flow", "completion"), SHORT),
 )
+STAGE_ONE = replace(Recipe(), **dict.fromkeys(("specific", "flow", "completion"), SHORT))
 load = MultiViewDisentangler.from_pretrained
 
 
@@ -55,6 +60,24 @@ def test_default_fit_separates_digits_with_missing_views(images, edges, labels):
     assert clustering_scores(labels[rows], model.cluster(data))["acc"] > 90
     assert model.config.view("edge").edge_of == "image"
     assert model.complete(data)["image"].isfinite().all()
+
+
+@pytest.mark.public_data
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("edge-mnist", {"0": 180, "1": 15, "4": 5}),
+        ("edge-fmnist", {"trouser": 180, "bag": 15, "sneaker": 5}),
+        ("edge-fmnist", {"trouser": 35, "bag": 15, "sneaker": 5}),
+    ],
+)
+def test_default_fit_keeps_unequal_clusters_unequal(name, sizes, data_root):
+    train = load_public(name, "train", data_root)
+    rows = [np.flatnonzero(np.array(train.labels) == label)[:n] for label, n in sizes.items()]
+    data = train.subset(np.concatenate(rows).tolist())
+    scores = clustering_scores(data.labels, fit(data, recipe=STAGE_ONE).cluster(data))
+    assert scores["acc"] > 90
+    assert scores["ari"] > 70  # one cluster for all would score 0
 
 
 def test_a_seed_repeats_and_labels_change_nothing(few, trained, labels):
@@ -217,6 +240,26 @@ def test_timm_backbones(train_backbone, tmp_path):
     assert ((tmp_path / "model.safetensors").stat().st_size > 4e7) == train_backbone
 
 
+@pytest.mark.backbone
+def test_a_frozen_backbone_runs_once_even_with_a_report(tmp_path, monkeypatch):
+    from mvdzoo.networks.backbones import FrozenBackbone
+    from mvdzoo.report import write_report
+
+    forward, seen = FrozenBackbone.forward, []
+    monkeypatch.setattr(
+        FrozenBackbone, "forward", lambda e, x: seen.append(len(x)) or forward(e, x)
+    )
+    pictures = torch.rand(2, 90, 3, 8, 8, generator=torch.Generator().manual_seed(0))
+    data = {"a": list(pictures[0]), "b": [None, *pictures[1, 1:]]}
+    options = {"backbone": "resnet18.a1_in1k", "effort": 0.01, "report": True}
+    model = fit(data, 2, recipe=None, out=tmp_path, **options)
+    assert sum(seen) < 2 * 179  # the report redraws a few items
+    write_report(model, data, tmp_path / "again.html")
+    sizes = [re.findall(r"\d+ items", page.read_text("utf-8")) for page in tmp_path.glob("*.html")]
+    assert sizes[0] == sizes[1]
+    assert len(sizes[0]) > 2
+
+
 def blobs(sizes, seed):
     generator = torch.Generator().manual_seed(seed)
     truth = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
@@ -224,12 +267,23 @@ def blobs(sizes, seed):
     return F.normalize(torch.eye(16)[truth] + noise), truth
 
 
-@pytest.mark.parametrize("pretrained", [False, True])
-@pytest.mark.parametrize("seed", range(3))
-def test_unequal_clusters_are_not_forced_equal(pretrained, seed):
-    points, truth = blobs([180, 15, 5], seed)
-    found = partition(points, 3, Recipe(), pretrained=pretrained)
-    assert clustering_scores(truth, found)["acc"] == 100
+@given(seed=st.integers(0, 99), sizes=st.sampled_from([(180, 15, 5), (400, 20), (300, 30, 9, 9)]))
+def test_a_long_large_cluster_is_not_halved(seed, sizes):
+    torch.manual_seed(seed)
+    points, truth = blobs(sizes, seed)
+    points[truth == 0, -1] += torch.randn(sizes[0])
+    halved = k_means(points, len(sizes))
+    assert clustering_scores(truth, halved)["acc"] < 70
+    assert clustering_scores(truth, unequal_or(halved, points, len(sizes)))["acc"] > 99
+
+
+@given(seed=st.integers(0, 99), count=st.integers(2, 5))
+def test_two_stray_items_do_not_take_a_cluster_from_a_class(seed, count):
+    torch.manual_seed(seed)
+    points, truth = blobs([100] * count, seed)
+    points[:2] = torch.eye(16)[-1]
+    found = unequal_or(partition(points, count, Recipe()), points, count)
+    assert clustering_scores(truth[2:], found[2:])["acc"] == 100
 
 
 def test_clear_clusters_are_counted():

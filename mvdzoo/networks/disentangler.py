@@ -34,6 +34,9 @@ class DisentanglerNetwork(nn.Module):
     def vae(self, view: str) -> ViewVae:
         return cast(ViewVae, self.vaes[self.config.vae_index(view)])
 
+    def clusters_of(self, features: Tensor) -> Tensor:
+        return torch.argmax(self.head(features), -1)
+
     def own_layers(self) -> nn.Module:
         """The same layers, less a frozen backbone: what a checkpoint holds."""
         layers = nn.Module()
@@ -54,10 +57,8 @@ class DisentanglerNetwork(nn.Module):
         batches = [with_channels(pictures, self.config.channels) for pictures in x.values()]
         features = torch.stack([self.encoder(batch) for batch in batches]).mean(0)
         logits = self.head(features)
-        outputs, clusters = (
-            {"consistent": self.projection(features), "logits": logits},
-            logits.argmax(1),
-        )
+        outputs = {"consistent": self.projection(features), "logits": logits}
+        clusters = logits.argmax(1)
         for view, pictures in x.items():
             vae = self.vae(view)
             latents, _ = vae.posterior(resize(pictures, self.config.vae.size), clusters)

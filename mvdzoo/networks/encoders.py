@@ -11,11 +11,20 @@ from mvdzoo.config import ModelConfig
 
 # 28² pictures end as a 3×3 grid, with 1.8 million multiply-adds at the default widths.
 _GRID = 3
+_FEW_PICTURES = 4
 
 
 class Encoder(nn.Module):
     dim: int
     colour_dim = 0  # trailing features that identify an item, but must not decide its cluster
+
+    def infer(self, pictures: Tensor) -> Tensor:
+        """`forward`, by the quickest route. It need not be traceable."""
+        return cast(Tensor, self(pictures))
+
+    def semantic(self, features: Tensor) -> Tensor:
+        """The features that may decide a cluster, at unit length."""
+        return F.normalize(features[:, : self.dim - self.colour_dim])
 
     def prepare_training(self) -> None:
         """Set up a newly built encoder for its first training."""
@@ -44,9 +53,22 @@ class CompactEncoder(Encoder):
     def forward(self, pictures: Tensor) -> Tensor:
         for convolution in self.layers:
             pictures = convolution(pictures).relu_()
-        if self.pooled:
-            pictures = F.adaptive_avg_pool2d(pictures, _GRID)
-        return pictures.permute(0, 2, 3, 1).flatten(1)
+        return self._flattened(pictures)
+
+    def infer(self, pictures: Tensor) -> Tensor:
+        layers = [layer for layer in self.layers if isinstance(layer, nn.Conv2d)]
+        if len(pictures) > _FEW_PICTURES or not pictures.is_cpu or not layers:
+            return super().infer(pictures)
+        # oneDNN takes longer to set up a convolution than torch's own kernel takes to run it.
+        for layer in layers:
+            pictures = torch.ops.aten.thnn_conv2d.default(
+                pictures, layer.weight, layer.kernel_size, layer.bias, layer.stride, layer.padding
+            ).relu_()
+        return self._flattened(pictures)
+
+    def _flattened(self, maps: Tensor) -> Tensor:
+        maps = F.adaptive_avg_pool2d(maps, _GRID) if self.pooled else maps
+        return maps.permute(0, 2, 3, 1).flatten(1)
 
     def prepare_training(self) -> None:
         for index, layer in enumerate(self.layers):

@@ -49,9 +49,10 @@ class Findings:
 
 
 @torch.no_grad()
-def examine(model: MultiViewDisentangler, inputs: Inputs) -> Findings:
-    def look(chunk: Chunk) -> dict[str, Tensor]:
-        features = features_by_view(model, chunk)
+def examine(model: MultiViewDisentangler, inputs: Inputs, known: Tensor | None = None) -> Findings:
+    """`known` features, [items, views, D], spare the pass over the pictures."""
+
+    def look(features: Tensor) -> dict[str, Tensor]:
         present, shared = features[..., 0].isfinite(), features.nanmean(0)
         codes = model.projection(features)
         cosines = F.cosine_similarity(codes, codes.nansum(0) - codes, dim=2)
@@ -59,9 +60,15 @@ def examine(model: MultiViewDisentangler, inputs: Inputs) -> Findings:
         return {
             "consistent": model.projection(shared),
             "probs": model.head(shared).softmax(1),
-            "view_clusters": model.head(features).argmax(2).where(present, -1).T,
+            "view_clusters": model.clusters_of(features).where(present, -1).T,
             "agreement": lowest.where(present.sum(0) > 1, torch.nan),
         }
 
-    results = collect(inputs, model.device, look, model.show_progress)
+    def encode(chunk: Chunk) -> dict[str, Tensor]:
+        return look(features_by_view(model, chunk))
+
+    if known is None:
+        results = collect(inputs, model.device, encode, model.show_progress)
+    else:
+        results = look(known.transpose(0, 1))
     return Findings(**{name: values.cpu() for name, values in results.items()})

@@ -2,13 +2,14 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jinja2
 import torch
 from matplotlib.figure import Figure
 from PIL import Image
+from torch import Tensor
 
 from mvdzoo.data import MultiViewDataset, read_dataset
 from mvdzoo.data.inputs import Inputs
@@ -35,15 +36,21 @@ def write_report(
     *,
     losses: Mapping[str, Sequence[float]] | None = None,
     sample: bool = False,
+    features: Callable[[Tensor], Tensor] | None = None,
 ) -> None:
-    """Write one self-contained HTML page. With `sample`, it examines at most 20,000 items."""
+    """Write one self-contained HTML page. With `sample`, it examines at most 20,000 items.
+
+    `fit` passes `features`, which maps item indices to the encoder's features per view.
+    """
     dataset = whole = read_dataset(data)
     if not len(dataset):
         raise ValueError("There are no items to report on.")
+    rows: Sequence[int] = range(len(dataset))
     if sample and len(dataset) > _SAMPLED_ITEMS:
-        dataset = dataset.subset(plots.spread_evenly(len(dataset), _SAMPLED_ITEMS))
+        dataset = dataset.subset(rows := plots.spread_evenly(len(dataset), _SAMPLED_ITEMS))
     inputs = Inputs(dataset, model.config)
-    findings = examine(model.eval(), inputs)
+    known = features(torch.tensor(rows, device=model.device)) if features else None
+    findings = examine(model.eval(), inputs, known)
 
     sizes = findings.clusters.bincount(minlength=model.n_clusters).tolist()
     largest = sorted(range(model.n_clusters), key=lambda cluster: -sizes[cluster])

@@ -101,7 +101,8 @@ def fit(
         run.claim(record)
         cuda = [target] if target.type == "cuda" else []
         with torch.random.fork_rng(devices=cuda), torch.enable_grad():
-            model, cut = Training(run, store, config, settings, base).train()
+            training = Training(run, store, config, settings, base)
+            model, cut = training.train()
         model.zero_grad()
 
         if folder and run.leads:
@@ -112,7 +113,10 @@ def fit(
             if report:
                 from mvdzoo.report import write_report  # matplotlib is slow to import
 
-                write_report(model, dataset, folder / REPORT, losses=run.history, sample=True)
+                kept = training.features.per_view if config.encoder.frozen else None
+                write_report(
+                    model, dataset, folder / REPORT, losses=run.history, sample=True, features=kept
+                )
     return model
 
 

@@ -91,6 +91,7 @@ def optimise(
                 last_save = time.monotonic()
     share_state()
     objective.eval()
+    run.reseed(name, "over")  # the steps drew other numbers in each process, and on resuming
     run.history[name] = [round(float(loss), 4) for loss in losses]
     if not all(parameter.isfinite().all() for parameter in parameters):
         raise FloatingPointError(f"The {name} stage diverged. Lower its learning rate.")

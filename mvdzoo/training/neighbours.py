@@ -43,18 +43,13 @@ def smooth(values: Tensor, neighbours: Tensor, steps: int = 1) -> Tensor:
     return values
 
 
-def links_between(clusters: Tensor, neighbours: Tensor, n_clusters: int) -> Tensor:
-    """[C, C]: how many pairs of mutual neighbours join each two clusters."""
-    own = torch.arange(len(clusters), device=clusters.device)[:, None]
-    mutual = torch.stack([(neighbours[column] == own).any(1) for column in neighbours.T], 1)
-    pairs = (clusters[:, None] * n_clusters + clusters[neighbours])[mutual]
-    return torch.bincount(pairs, minlength=n_clusters**2).view(n_clusters, -1).float()
-
-
 def normalised_cut(clusters: Tensor, neighbours: Tensor, n_clusters: int) -> float:
     """The share of a cluster's mutual-neighbour links that leave it, averaged over the clusters.
 
     It needs no labels and does not favour clusters of equal size. Lower is better.
     """
-    links = links_between(clusters, neighbours, n_clusters)
+    own = torch.arange(len(clusters), device=clusters.device)[:, None]
+    mutual = torch.stack([(neighbours[column] == own).any(1) for column in neighbours.T], 1)
+    pairs = (clusters[:, None] * n_clusters + clusters[neighbours])[mutual]
+    links = torch.bincount(pairs, minlength=n_clusters**2).view(n_clusters, -1)
     return float(1 - (links.diagonal() / links.sum(1).clamp_min(1)).mean())

@@ -35,17 +35,24 @@ def fit_projection(projection: nn.Linear, per_view: Tensor, ridge: float = 0.3) 
     projection.bias.zero_()[:kept] = -weight @ centre
 
 
-def partial_whitening(sample: Tensor) -> Callable[[Tensor], Tensor]:
-    """A map to the sample's leading components, in which the largest no longer drown the rest."""
+def principal_map(sample: Tensor, count: int, whitening: float = 0) -> Callable[[Tensor], Tensor]:
+    """A map to the sample's leading components, divided by their variance to this power."""
     centre = sample.mean(0)
     variances, axes = _principal_axes(sample - centre)
-    weight = (axes / (variances + 1e-4 * variances[0]) ** 0.15)[:, :_GRAPH_DIM]
+    weight = (axes / (variances + 1e-4 * variances[0]) ** whitening)[:, :count]
     return lambda rows: (rows - centre) @ weight
 
 
-def leading_components(rows: Tensor, count: int) -> Tensor:
-    centred = rows - rows.mean(0)
-    return F.normalize(centred @ _principal_axes(centred)[1][:, :count])
+def partial_whitening(sample: Tensor) -> Callable[[Tensor], Tensor]:
+    """Leading components, in which the largest no longer drown the rest."""
+    return principal_map(sample, _GRAPH_DIM, 0.15)
+
+
+def semantic_components(features: Features, count: int) -> Tensor:
+    """Every item's leading components, unwhitened, so that outlying groups stay far out."""
+    semantic = features.encoder.semantic
+    reduce = principal_map(semantic(features.sample()[1].nanmean(1)), count)
+    return features.map(lambda shared: reduce(semantic(shared)))
 
 
 def graph_embedding(features: Features) -> Tensor:

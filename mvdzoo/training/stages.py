@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from mvdzoo.config import ModelConfig
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.networks.encoders import build_encoder
+from mvdzoo.training import mixture
 from mvdzoo.training.clustering import Clustering, has_collapsed
 from mvdzoo.training.completion import Completion
 from mvdzoo.training.contrastive import Contrastive
@@ -20,7 +21,12 @@ from mvdzoo.training.heads import head_for
 from mvdzoo.training.loop import optimise
 from mvdzoo.training.neighbours import normalised_cut
 from mvdzoo.training.partition import estimate_n_clusters, neighbour_graph, partition
-from mvdzoo.training.projection import fit_projection, graph_embedding, leading_components
+from mvdzoo.training.projection import (
+    fit_projection,
+    graph_embedding,
+    principal_map,
+    semantic_components,
+)
 from mvdzoo.training.recipe import Recipe
 from mvdzoo.training.run import Run
 from mvdzoo.training.specific import Specific
@@ -72,12 +78,8 @@ class Training:
         clusters, n_clusters = first or self._first_partition(start)
 
         run.reseed("head")
-        head = None
-        if pairs is not None:
-            head = self._starting_head(clusters, n_clusters, start)
-            head = self._trained_head(Clustering(pairs, clusters, n_clusters, head))
-        run.reseed("fitted head")  # training drew other numbers in each process, and on resuming
-        head = head or head_for(self.features, clusters, n_clusters)
+        trained = None if pairs is None else self._trained_head(pairs, clusters, n_clusters, start)
+        head, clusters = trained or self._fitted_head(clusters, n_clusters)
         self.encoder.finish_training()
 
         run.reseed("model")
@@ -85,7 +87,6 @@ class Training:
         model = MultiViewDisentangler(replace(self.config, cluster_names=names), self.encoder)
         model.to(run.device).head.load_state_dict(head.state_dict())
         fit_projection(model.projection, self.features.sample()[1])
-        clusters = run.once("clusters", lambda: self._assign(head))
         if self.base and start is not None and (clusters == start).float().mean() >= _SAME_CLUSTERS:
             model.config = replace(model.config, cluster_names=self.base.cluster_names)
         return model, clusters
@@ -99,11 +100,10 @@ class Training:
 
     def _first_partition(self, start: Tensor | None) -> tuple[Tensor, int]:
         run, recipe = self.run, self.recipe
-        semantic = self.encoder.dim - self.encoder.colour_dim
 
         def find_points() -> Tensor:
             if self.pretrained:
-                return self.features.map(lambda shared: F.normalize(shared[:, :semantic]))
+                return self.features.map(self.encoder.semantic)
             return graph_embedding(self.features)
 
         points = run.once("points", find_points)
@@ -119,15 +119,24 @@ class Training:
 
     def _partition(self, points: Tensor, n_clusters: int, start: Tensor | None) -> Tensor:
         recipe = self.recipe
-        if recipe.teacher is None:
-            return partition(points, n_clusters, recipe, pretrained=self.pretrained, start=start)
+        if recipe.teacher is not None:
+            return self._taught_partition(points, n_clusters)
+        clusters = partition(points, n_clusters, recipe, pretrained=self.pretrained, start=start)
+        if recipe.balanced or start is not None or not 1 < n_clusters <= mixture.MOST_CLUSTERS:
+            return clusters
+        components = semantic_components(self.features, mixture.DIM)
+        return mixture.unequal_or(clusters, components, n_clusters)
+
+    def _taught_partition(self, points: Tensor, n_clusters: int) -> Tensor:
+        recipe = self.recipe
         items = taught_items(self.store, recipe.teacher_items)
         taught = self.run.once(
             "teacher", lambda: teacher_embedding(str(recipe.teacher), self.store, items)
         )
         self.run.reseed("taught partition")
         clusters = torch.full((len(points),), -1, device=points.device)
-        joint = leading_components(torch.cat([points[items], taught], 1), _JOINT_DIM)
+        joint = torch.cat([points[items], taught], 1)
+        joint = F.normalize(principal_map(joint, _JOINT_DIM)(joint))
         clusters[items] = partition(joint, n_clusters, recipe)
         rest = self._assign(head_for(self.features, clusters, n_clusters))
         return clusters.where(clusters >= 0, rest)
@@ -140,18 +149,28 @@ class Training:
             return copy.deepcopy(self.base.head).to(self.run.device)
         return head_for(self.features, clusters, n_clusters) if self.pretrained else None
 
-    def _trained_head(self, objective: Clustering) -> nn.Linear | None:
-        """None if there was nothing to train, or if the training had to be undone."""
-        if len(objective.shares) == 1 or not self.recipe.clustering.steps:
+    def _trained_head(
+        self, pairs: Contrastive, clusters: Tensor, n_clusters: int, start: Tensor | None
+    ) -> tuple[nn.Linear, Tensor] | None:
+        """A head and its clusters. None if there was nothing to train, or if it was undone."""
+        if n_clusters == 1 or not self.recipe.clustering.steps:
             return None
+        first_head = self._starting_head(clusters, n_clusters, start)
+        objective = Clustering(pairs, clusters, n_clusters, first_head)
         before = copy.deepcopy(objective.state_dict())
         optimise(self.run, "clustering", objective, self.recipe.clustering, len(self.store), 0.55)
         head = objective.linear_head()
-        if has_collapsed(self.run.once("trained", lambda: self._assign(head)), objective.shares):
+        clusters = self.run.once("trained", lambda: self._assign(head))
+        if has_collapsed(clusters, objective.shares):
             logger.warning("The clusters collapsed in training, so that stage was undone.")
             objective.load_state_dict(before)
             return None
-        return head
+        return head, clusters
+
+    def _fitted_head(self, clusters: Tensor, n_clusters: int) -> tuple[nn.Linear, Tensor]:
+        self.run.reseed("fitted head")
+        head = head_for(self.features, clusters, n_clusters)
+        return head, self.run.once("fitted", lambda: self._assign(head))
 
     @torch.no_grad()
     def _assign(self, head: nn.Linear) -> Tensor:

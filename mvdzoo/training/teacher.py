@@ -28,5 +28,5 @@ def teacher_embedding(backbone: str, store: PictureStore, items: Tensor) -> Tens
     teacher.to(store.device)
     blocks = (store.pictures(slots) for slots in store.slots[items, 0].split(256))
     features = torch.cat([picture_features(teacher, resize(block, _SIZE)) for block in blocks])
-    semantic = features[:, : -teacher.colour_dim]
+    semantic = teacher.semantic(features)
     return F.normalize(partial_whitening(semantic)(semantic))
