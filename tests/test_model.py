@@ -166,3 +166,11 @@ heavy = "mvdzoo.training torchvision timm sklearn scipy matplotlib huggingface_h
 print([name for name in heavy if name in sys.modules])
 """
     assert python("-c", script).stdout.strip() == "[]"
+
+
+def test_a_very_large_result_is_an_ordinary_tensor(model):
+    code = {"image": torch.zeros(12), "edge": torch.zeros(12)}
+    drawn = model.generate([3] * 11_000, specific=code)["image"]
+    torch.testing.assert_close(drawn[-2:], model.generate([3, 3], specific=code)["image"])
+    drawn.requires_grad_().sum().backward()
+    assert drawn.grad.shape == (11_000, 1, 28, 28)

@@ -140,6 +140,17 @@ def test_arrays_and_images_of_any_size_are_prepared_alike(model, height, width, 
     assert torch.equal(prepared(pixels, view), prepared([*map(Image.fromarray, pixels)], view))
 
 
+@given(order=st.permutations(range(12)), framed=st.booleans())
+def test_mixed_pictures_are_prepared_together_as_they_are_alone(model, images, order, framed):
+    view = model.config.views[0] if framed else ViewConfig("photo", 3)
+    forms = ["rgb.bmp", "inverted.png", "faint.png", "black-ink.png", "16-bit.png", "large.png"]
+    pictures = [FORMS[forms[i % 6]](pil(images[i])) for i in order]
+    pictures[::2] = [
+        picture.resize((56, 56), Image.Resampling.NEAREST) for picture in pictures[::2]
+    ]
+    assert torch.equal(prepared(pictures, view), torch.cat([prepared(p, view) for p in pictures]))
+
+
 @given(seed=st.integers(0, 99))
 def test_the_edge_is_grey_dilation_minus_the_picture(seed):
     pixels = np.random.default_rng(seed).integers(0, 255, (9, 7), np.uint8)

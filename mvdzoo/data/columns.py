@@ -1,6 +1,7 @@
 """One view of many items: an N×C×H×W array, or a sequence of pictures with None for gaps."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -20,6 +21,7 @@ Column = Array | Sequence[Any]
 ARRAY_TYPES = (Tensor, np.ndarray)
 PICTURE_TYPES = (str, os.PathLike, Image.Image)
 _PIXELS_AT_ONCE = 1 << 22
+_BATCHED_PIXELS = 64 * 64
 _THREADED_BYTES = 8192  # below this, Python and not the decoder takes the time
 
 
@@ -96,7 +98,14 @@ def _load_sources(sources: list[Any], view: ViewConfig, size: int) -> Tensor:
     if not sources:
         return _no_pictures(view, size)
     pictures = map_pictures(partial(_load_one, view=view, size=size), sources)
-    return torch.from_numpy(np.concatenate(pictures))
+    alike = defaultdict(list)
+    for row, picture in enumerate(pictures):
+        alike[picture.shape].append(row)
+    prepared = torch.empty(len(pictures), view.channels, size, size, dtype=torch.uint8)
+    for rows in alike.values():
+        batch = np.concatenate([pictures[row] for row in rows])
+        prepared[rows] = standardise(torch.from_numpy(batch), view, size)
+    return prepared
 
 
 def map_pictures(work: Callable[[Any], Any], sources: Sequence[Any]) -> list[Any]:
@@ -110,9 +119,10 @@ def map_pictures(work: Callable[[Any], Any], sources: Sequence[Any]) -> list[Any
 
 
 def _load_one(source: Any, view: ViewConfig, size: int) -> Any:
+    """A uint8 array. A small picture is left as it is, to be standardised along with its like."""
     # The subject of a framed view may fill only a small part of the page.
     picture = raw_picture(source, at_least=size * (12 if view.frame else 2))
-    if picture.shape[1:] == (view.channels, size, size) and picture.dtype == np.uint8:
+    if picture.dtype == np.uint8 and picture.shape[2] * picture.shape[3] <= _BATCHED_PIXELS:
         return picture
     try:
         return standardise(checked_tensor(picture).cpu(), view, size).numpy()

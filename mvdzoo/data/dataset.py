@@ -15,6 +15,7 @@ from mvdzoo.data.pictures import UnreadablePictureError, read_picture
 # picture that is the model's first view.
 Naming = Literal["named", "ordered", "poses", "single"]
 SINGLE_VIEW = "image"
+_NUMBER = re.compile(r"(\d+)")
 
 
 class Row(NamedTuple):
@@ -143,7 +144,9 @@ def from_rows(rows: Iterable[Row], naming: Naming, notes: Sequence[str] = ()) ->
 
 def natural_order(text: str) -> list[Any]:
     """A sort key that puts 2 before 10."""
-    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", text))]
+    runs: list[Any] = _NUMBER.split(text)
+    runs[1::2] = map(int, runs[1::2])
+    return runs
 
 
 def examples(names: Iterable[str]) -> str:

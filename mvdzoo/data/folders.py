@@ -23,8 +23,10 @@ _FIELDS = ("item", "view", "pose", "label")
 
 def read_folder(root: Path, pattern: str | None = None) -> MultiViewDataset:
     files = _visible_files(root)
-    names = [name for name in files if is_picture_name(name)]
-    others = [name for name in files if not is_picture_name(name)]
+    names: list[str] = []
+    others: list[str] = []
+    for name in files:
+        (names if is_picture_name(name) else others).append(name)
     if not names:
         seen = f" (saw {examples(others)})" if others else ""
         raise ValueError(
@@ -46,7 +48,9 @@ def read_folder(root: Path, pattern: str | None = None) -> MultiViewDataset:
         if group
     ]
     placed = [row for row in rows if row]
-    dataset = from_rows(sorted(placed, key=lambda r: natural_order(r.item)), naming, notes)
+    if [row.item for row in placed] != names:  # the names are in order already
+        placed.sort(key=lambda row: natural_order(row.item))
+    dataset = from_rows(placed, naming, notes)
     order = sorted(dataset.views, key=lambda v: (v not in ("image", "front"), natural_order(v)))
     views = {name: dataset.views[name] for name in order}
     return MultiViewDataset(dataset.ids, views, dataset.labels, naming, dataset.notes)

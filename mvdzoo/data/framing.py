@@ -40,19 +40,22 @@ def in_frame(pictures: Tensor, frame: Frame) -> NDArray[np.bool_]:
 
 def bring_into_frame(pictures: Tensor, frame: Frame, size: int) -> Tensor:
     """uint8 N×1×H×W pictures as light subjects on black, scaled and centred at `size`."""
-    return torch.cat([_frame_one(one, frame, size) for one in pictures.cpu().split(1)]).to(
-        pictures.device
-    )
+    device, pictures = pictures.device, pictures.cpu()
+    height, width = pictures.shape[2:]
+    framed = pictures.new_empty(len(pictures), 1, size, size)
+    rest = torch.arange(len(pictures))
+    if height == width >= size:
+        scaled = resize(pictures, size)
+        for candidates in (scaled, 255 - scaled):
+            framed[rest] = candidates = candidates[rest]
+            rest = rest[~_is_clean(candidates, frame)]
+    for row in rest.tolist():
+        framed[row] = _frame_one(pictures[row, None], frame, size)[0]
+    return framed.to(device)
 
 
 def _frame_one(picture: Tensor, frame: Frame, size: int) -> Tensor:
-    height, width = picture.shape[2:]
-    if height == width >= size:
-        scaled = resize(picture, size)
-        for candidate in (scaled, 255 - scaled):
-            if _is_clean(candidate, frame):
-                return candidate
-    if max(height, width) > _WORKING_SIDE:
+    if max(picture.shape) > _WORKING_SIDE:
         picture = _scale_to(picture, _WORKING_SIDE)
     ink = _ink(to_floats(picture)[0, 0])
     if not ink.any():
@@ -68,10 +71,12 @@ def _frame_one(picture: Tensor, frame: Frame, size: int) -> Tensor:
     return to_bytes(_centre(subject[0, 0] / subject.max(), frame, size))[None, None]
 
 
-def _is_clean(picture: Tensor, frame: Frame) -> bool:
-    """Whether plain scaling was enough: in frame, on true black, with full and thick strokes."""
-    strong = picture.max() >= 200 and picture.float().mean() >= 127 * frame.min_ink
-    return bool(strong and (_border(picture[0]) <= 2).sum() >= 14 and in_frame(picture, frame)[0])
+def _is_clean(pictures: Tensor, frame: Frame) -> Tensor:
+    """Where plain scaling was enough: in frame, on true black, with full and thick strokes."""
+    pixels = pictures.flatten(1)
+    clean = (pixels.amax(1) >= 200) & (pixels.float().mean(1) >= 127 * frame.min_ink)
+    clean &= (_border(pictures[:, 0]) <= 2).sum(1) >= 14
+    return clean & torch.from_numpy(in_frame(pictures, frame)) if clean.any() else clean
 
 
 def _border(grey: Tensor) -> Tensor:

@@ -50,8 +50,11 @@ def detect_layout(files: list[Parts]) -> Layout | None:
 def _named_views(files: list[Parts]) -> Layout | None:
     known, plausible = [], []
     for splitter in _view_splitters(max(map(len, files))):
+        # These two tests spare looking at every file, for a splitter that cannot be the one.
         if len({split[1].casefold() for split in map(splitter, files[:500]) if split}) > 200:
-            continue  # these are ids, and the other files need not be looked at
+            continue
+        if not any(map(splitter, files[::4])):
+            continue
         layout = _without_strays(Layout("named", [splitter(file) for file in files]))
         views, items = layout.views, layout.items
         if not (layout.covers_most and 2 <= len(views) <= _MAX_NAMED_VIEWS):

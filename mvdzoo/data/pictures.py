@@ -35,33 +35,36 @@ def read_picture(source: PictureSource, at_least: int | None = None) -> NDArray[
         with (
             nullcontext(source) if isinstance(source, Image.Image) else Image.open(source) as image
         ):
-            if image.width * image.height > MAX_PIXELS:
-                raise ValueError(
-                    f"{image.width}×{image.height} is past the limit of {MAX_PIXELS:,} pixels"
-                )
-            if image is source:  # the caller's image must stay as it is
-                return _to_array(ImageOps.exif_transpose(image), at_least)
-            if at_least:
+            width, height = image.size
+            if width * height > MAX_PIXELS:
+                raise ValueError(f"{width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
+            ours = image is not source  # the caller's image must stay as it is
+            if ours and at_least and min(width, height) >= 2 * at_least:
                 image.draft(None, (at_least, at_least))
             image.load()
-            if image.info:  # looking for an orientation takes as long as decoding a small picture
+            # Looking for an orientation takes as long as decoding a small picture.
+            if image.info and ours:
                 ImageOps.exif_transpose(image, in_place=True)
+            elif image.info:
+                return _to_array(ImageOps.exif_transpose(image), at_least)
             return _to_array(image, at_least)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise UnreadablePictureError(f"Cannot read the picture {source}: {error}") from error
 
 
 def _to_array(image: Image.Image, at_least: int | None) -> NDArray[Any]:
-    if image.mode.startswith("I"):
+    mode = image.mode
+    if mode.startswith("I"):
         pixels = np.asarray(image)
         if pixels.min() < 0 or pixels.max() > 65535:
             raise ValueError("its values do not fit in 16 unsigned bits")
         return pixels.astype(np.uint16)[..., None]
-    if image.mode != "F":
-        mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-        mode += "A" if image.has_transparency_data else ""
-        image = image if image.mode == mode else image.convert(mode)
+    if mode != "F":
+        wanted = "L" if mode in ("1", "L", "LA") else "RGB"
+        wanted += "A" if image.has_transparency_data else ""
+        image = image if mode == wanted else image.convert(wanted)
         if at_least and (factor := min(image.size) // (2 * at_least)) > 1:
             image = image.reduce(factor)
-    dtype = np.float32 if image.mode == "F" else np.uint8
-    return np.frombuffer(image.tobytes(), dtype).reshape(image.height, image.width, -1)
+    width, height = image.size
+    dtype = np.float32 if mode == "F" else np.uint8
+    return np.frombuffer(image.tobytes(), dtype).reshape(height, width, -1)
