@@ -12,6 +12,7 @@ from sklearn.datasets import load_digits
 
 from mvdzoo.config import ViewConfig
 from mvdzoo.data.columns import as_column, load_rows
+from mvdzoo.data.framing import in_frame
 from mvdzoo.data.pictures import UnreadablePictureError, read_picture
 from mvdzoo.data.preprocess import edge_view
 
@@ -138,6 +139,13 @@ def test_arrays_and_images_of_any_size_are_prepared_alike(model, height, width, 
     view = model.config.views[0] if framed else replace(model.config.views[0], frame=None)
     pixels = np.random.default_rng(seed).integers(0, 255, (2, height, width, 3), np.uint8)
     assert torch.equal(prepared(pixels, view), prepared([*map(Image.fromarray, pixels)], view))
+
+
+@given(down=st.integers(-9, 9), across=st.integers(-9, 9), dimming=st.integers(1, 3))
+def test_the_frame_test_is_the_same_for_few_and_many(model, images, down, across, dimming):
+    moved, frame = images[:40].roll((down, across), (2, 3)) // dimming, model.config.views[0].frame
+    alone = torch.cat([in_frame(picture, frame) for picture in moved.split(1)])
+    assert torch.equal(in_frame(moved, frame), alone)
 
 
 @given(order=st.permutations(range(12)), framed=st.booleans())

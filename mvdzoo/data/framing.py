@@ -1,8 +1,9 @@
 """Bringing a digit or garment, as people draw, scan or photograph it, into the training frame."""
 
+from typing import Any
+
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -11,31 +12,32 @@ from mvdzoo.data.pixels import resize, to_bytes, to_floats
 
 _BLACK = 24  # of 255: a row no brighter than this is empty
 _BRIGHT = 128
+_FEW_PICTURES = 32
 _OFF_CENTRE = 3.5  # pixels
 _WORKING_SIDE = 640  # larger pictures are reduced first, which bounds the time for each
 _SUPERSAMPLING = 3
 
 
-def in_frame(pictures: Tensor, frame: Frame) -> NDArray[np.bool_]:
+def in_frame(pictures: Tensor, frame: Frame) -> Tensor:
     """Which uint8 N×1×S×S pictures already look like the training pictures."""
-    grey, size = pictures[:, 0], pictures.shape[-1]
-    # Past these few numbers per picture, NumPy's calls cost a fraction of torch's.
-    lines = torch.cat([grey.amax(1), grey.amax(2), _border(grey)], 1).cpu().numpy()
-    profiles, border = lines[:, : 2 * size], lines[:, 2 * size :]
-    inked = profiles.reshape(-1, 2, size) > _BLACK
-    before, after = inked.argmax(2), inked[..., ::-1].argmax(2)
-    extent = size - (before + after).min(1)
-    off_centre = abs(before - after).max(1) / 2
-    if frame.by_mass and len(doubtful := np.flatnonzero(off_centre > _OFF_CENTRE)):
+    size = pictures.shape[-1]
+    # On a few pictures the calls take all the time, and NumPy's cost a fraction of torch's.
+    xp: Any = np if pictures.is_cpu and len(pictures) <= _FEW_PICTURES else torch
+    grey = xp.asarray(pictures)[:, 0]
+    profiles = xp.stack([xp.amax(grey, 1), xp.amax(grey, 2)], 1)
+    inked, places = profiles > _BLACK, xp.arange(size, dtype=xp.int16, device=grey.device)
+    before, after = (size - xp.amax(inked * ramp, 2) for ramp in (size - places, places + 1))
+    extent = size - xp.amin(before + after, 1)
+    centred = xp.amax(abs(before - after), 1) <= 2 * _OFF_CENTRE
+    if frame.by_mass and len(doubtful := xp.where(~centred)[0]):
         # Only the few whose box is far off need the dearer test of their mass.
-        ink = grey[doubtful].cpu().numpy()
-        mass = np.stack([ink.sum(1), ink.sum(2)], 1)
-        off_centre[doubtful] = abs(mass @ np.arange(size) / mass.sum(2) - size / 2).max(1)
+        ink = grey[doubtful]
+        mass = xp.stack([ink.sum(1), ink.sum(2)], 1)
+        off_centre = abs((mass * places).sum(2) / mass.sum(2) - size / 2)
+        centred[doubtful] = xp.amax(off_centre, 1) <= _OFF_CENTRE
     sized = (extent >= frame.extent * 0.75) & (extent <= frame.extent + 3)
-    dark_ground = (border <= _BLACK).sum(1) >= size // 4
-    fits: NDArray[np.bool_] = sized & dark_ground & (off_centre <= _OFF_CENTRE)
-    fits &= profiles.max(1) >= _BRIGHT
-    return fits
+    dark_ground = (_border(grey, xp) <= _BLACK).sum(1) >= size // 4
+    return torch.as_tensor(sized & dark_ground & centred & (xp.amax(profiles[:, 0], 1) >= _BRIGHT))
 
 
 def bring_into_frame(pictures: Tensor, frame: Frame, size: int) -> Tensor:
@@ -76,12 +78,11 @@ def _is_clean(pictures: Tensor, frame: Frame) -> Tensor:
     pixels = pictures.flatten(1)
     clean = (pixels.amax(1) >= 200) & (pixels.float().mean(1) >= 127 * frame.min_ink)
     clean &= (_border(pictures[:, 0]) <= 2).sum(1) >= 14
-    return clean & torch.from_numpy(in_frame(pictures, frame)) if clean.any() else clean
+    return clean & in_frame(pictures, frame) if clean.any() else clean
 
 
-def _border(grey: Tensor) -> Tensor:
-    sides = [grey.select(axis, end) for axis in (-2, -1) for end in (0, -1)]
-    return torch.cat(sides, -1)
+def _border(grey: Any, xp: Any = torch) -> Any:
+    return xp.concatenate([grey[..., 0, :], grey[..., -1, :], grey[..., 0], grey[..., -1]], -1)
 
 
 def _scale_to(picture: Tensor, longer_side: int) -> Tensor:

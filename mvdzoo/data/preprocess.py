@@ -30,9 +30,9 @@ def reframe_strays(pictures: Tensor, view: ViewConfig) -> Tensor:
     """Reframe those standardised pictures that are outside the view's frame."""
     if view.frame is None:
         return pictures
-    strays = (~in_frame(pictures, view.frame)).nonzero()[0]
-    if len(strays):
-        pictures = pictures.clone()
+    fitting = in_frame(pictures, view.frame)
+    if not fitting.all():
+        pictures, strays = pictures.clone(), ~fitting
         pictures[strays] = bring_into_frame(pictures[strays], view.frame, pictures.shape[-1])
     return pictures
 
