@@ -2,6 +2,8 @@
 
 import json
 import platform
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -31,6 +33,12 @@ def machine():
         "threads": torch.get_num_threads(),
         "torch": torch.__version__,
     }
+
+
+def python(*arguments):
+    """What a new Python process prints."""
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True).stdout
 
 
 def seconds(work):

@@ -3,8 +3,6 @@
 python benchmarks/speed.py --help
 """
 
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -12,20 +10,19 @@ import numpy as np
 import timm
 import torch
 import typer
-from common import ROOT, machine, race, record, seconds
+from common import ROOT, machine, python, race, record, seconds
 from PIL import Image, ImageOps
 from torch.utils.data import DataLoader
 from torch.utils.flop_counter import FlopCounterMode
 from torchvision import datasets, transforms
 
-from mvdzoo import MultiViewDisentangler, list_models
+from mvdzoo import MultiViewDisentangler
 from mvdzoo.data.public import load_public, load_sample
 from mvdzoo.evaluation import evaluate
 from mvdzoo.grids import to_image
 from mvdzoo.networks.encoders import PaperResNet
 from mvdzoo.networks.vae import ViewVae
 from mvdzoo.training import fit, load_recipe
-from mvdzoo.training.neighbours import nearest_neighbours
 
 app = typer.Typer()
 load = MultiViewDisentangler.from_pretrained
@@ -34,10 +31,6 @@ CHANNELS_LAST = {"memory_format": torch.channels_last}
 
 def digit_pairs(count):
     return {v: np.resize(x.numpy(), (count, 1, 28, 28)) for v, x in load_sample().views.items()}
-
-
-def python(*arguments):
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
 
 
 @app.command()
@@ -140,44 +133,6 @@ def files():
             times = race({"ours": lambda: model.cluster(folder), **loaders}, rounds=3)
         figures[name] = [round(count / time, 1) for time in times.values()]
     record("speed", {"files": figures})
-
-
-@app.command()
-def survey(device: str = "cpu"):
-    """Items per second for every model, method and size, from uint8 tensors and PIL images."""
-    figures = {}
-    for name in list_models():
-        model = load(name, device=device)
-        drawn = model.generate(torch.arange(100) % model.n_clusters, seed=0)
-        largest = (
-            100 if model.config.encoder.frozen else 100_000 if name == "edge-mnist" else 10_000
-        )
-        for count in (n for n in (1, 100, 10_000, 100_000) if n <= largest):
-            rows = torch.arange(count) % 100
-            x = {view: (255 * pictures).byte()[rows] for view, pictures in drawn.items()}
-            work = {
-                "cluster": lambda m=model, x=x: m.cluster(x),
-                "encode_specific": lambda m=model, x=x: m.encode_specific(x),
-                "generate": lambda m=model, rows=rows: m.generate(rows % m.n_clusters),
-                "complete": lambda m=model, x=x: m.complete(dict(list(x.items())[1:])),
-            }
-            images = {v: [to_image(p) for p in pictures] for v, pictures in drawn.items()}
-            images = {v: [pictures[row] for row in rows.tolist()] for v, pictures in images.items()}
-            work["cluster, PIL"] = lambda m=model, images=images: m.cluster(images)
-            quick = count <= (1 if model.config.encoder.frozen else 100)
-            times = race(work, 3) if quick else {key: seconds(job) for key, job in work.items()}
-            figures[f"{name} × {count:,}"] = {key: round(count / t) for key, t in times.items()}
-    record("speed", {f"survey_{device}": figures})
-
-
-@app.command()
-def neighbours():
-    """Seconds to find ten neighbours for each item."""
-    figures = {}
-    for count in (100_000, 1_000_000):
-        unit = torch.nn.functional.normalize(torch.randn(count, 64))
-        figures[f"{count:,}"] = round(seconds(lambda unit=unit: nearest_neighbours(unit, 10)), 1)
-    record("speed", {"neighbours": figures})
 
 
 @app.command()

@@ -37,6 +37,7 @@ def texts():
         keep_trailing_newline=True,
     )
     environment.filters |= {"spread": spread, "pct": "{:.2f}".format, "count": "{:,}".format}
+    environment.filters["median"] = statistics.median
     environment.globals |= {
         "zoo": registry(),
         "results": {path.stem: json.loads(path.read_bytes()) for path in RESULTS.glob("*.json")},

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from mvdzoo.checkpoints.registry import list_models
     from mvdzoo.model import MultiViewDisentangler
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["MultiViewDisentangler", "list_models"]
 _HOMES = {"MultiViewDisentangler": "mvdzoo.model", "list_models": "mvdzoo.checkpoints.registry"}
 

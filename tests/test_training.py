@@ -2,6 +2,7 @@ import json
 import logging
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -64,18 +65,22 @@ def test_default_fit_separates_digits_with_missing_views(images, edges, labels):
 
 @pytest.mark.public_data
 @pytest.mark.parametrize(
-    ("name", "sizes"),
+    ("name", "sizes", "gaps"),
     [
-        ("edge-mnist", {"0": 180, "1": 15, "4": 5}),
-        ("edge-fmnist", {"trouser": 180, "bag": 15, "sneaker": 5}),
-        ("edge-fmnist", {"trouser": 35, "bag": 15, "sneaker": 5}),
+        ("edge-mnist", {"0": 180, "1": 15, "4": 5}, True),
+        ("edge-fmnist", {"trouser": 180, "bag": 15, "sneaker": 5}, False),
+        ("edge-fmnist", {"trouser": 35, "bag": 15, "sneaker": 5}, False),
     ],
 )
-def test_default_fit_keeps_unequal_clusters_unequal(name, sizes, data_root):
+def test_default_fit_keeps_unequal_clusters_unequal(name, sizes, gaps, data_root):
     train = load_public(name, "train", data_root)
     rows = [np.flatnonzero(np.array(train.labels) == label)[:n] for label, n in sizes.items()]
     data = train.subset(np.concatenate(rows).tolist())
-    scores = clustering_scores(data.labels, fit(data, recipe=STAGE_ONE).cluster(data))
+    views = {
+        view: [None if gaps and item % 3 == gap else p for item, p in enumerate(pictures)]
+        for gap, (view, pictures) in enumerate(data.views.items())
+    }
+    scores = clustering_scores(data.labels, fit(views, recipe=STAGE_ONE).cluster(views))
     assert scores["acc"] > 90
     assert scores["ari"] > 70  # one cluster for all would score 0
 
@@ -96,9 +101,12 @@ def test_the_saved_model_gives_the_same_outputs_and_is_not_overwritten(few, tmp_
 
 
 @pytest.mark.parametrize(
-    "stage", ["contrastive", "partition", "clustering", "specific-1", "flow-0", "completion"]
+    "stage",
+    ["contrastive", "partition", "clustering", "specific-1", "flow-0", "completion", "slimming"],
 )
-def test_a_stopped_run_resumes_to_the_same_model(few, trained, tmp_path, monkeypatch, stage):
+def test_a_stopped_run_resumes_to_the_same_model(few, tmp_path, monkeypatch, stage):
+    slimmed = partial(fit, recipe=replace(TINY, slim_widths=(4, 8, 4, 16), slimming=SHORT))
+    unbroken = slimmed(few)
     original, saves = run.Run.save, []
 
     def save_then_stop(self, name, value):
@@ -110,12 +118,12 @@ def test_a_stopped_run_resumes_to_the_same_model(few, trained, tmp_path, monkeyp
     monkeypatch.setattr(loop, "SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr(run.Run, "save", save_then_stop)
     with pytest.raises(KeyboardInterrupt):
-        fit(few, out=tmp_path)
+        slimmed(few, out=tmp_path)
     with pytest.raises(ValueError, match="n_clusters changed"):
-        fit(few, 4, out=tmp_path)
+        slimmed(few, 4, out=tmp_path)
     with pytest.raises(ValueError, match="pictures changed"):
-        fit({view: batch.flip(0) for view, batch in few.items()}, out=tmp_path)
-    assert same_weights(fit(few, out=tmp_path), trained)
+        slimmed({view: batch.flip(0) for view, batch in few.items()}, out=tmp_path)
+    assert same_weights(slimmed(few, out=tmp_path), unbroken)
     assert saves.count("contrastive") == 2  # nothing was trained twice
 
 
@@ -206,6 +214,18 @@ def test_fine_tuning_keeps_the_base_and_its_names(model, images, labels):
     assert same_weights(model, load("edge-mnist"))
     assert (tuned.view_names, tuned.cluster_names) == (model.view_names, model.cluster_names)
     assert (tuned.cluster(turned) == labels[:400]).float().mean() > 0.96
+
+
+def test_slimming_keeps_the_clusters_and_reloads(model, images, tmp_path):
+    stages = ("contrastive", "clustering", "specific", "flow", "completion")
+    only = replace(Recipe(), **dict.fromkeys(stages, replace(SHORT, steps=0)))
+    only = replace(only, slim_widths=(12, 24, 24, 96), slimming=Schedule(200, 100, 64, 3e-3))
+    fit(images[:600], None, base=model, recipe=only, out=tmp_path)
+    slim = load(tmp_path)
+    assert [layer.out_channels for layer in slim.encoder.layers] == [12, 24, 24, 96]
+    assert (slim.cluster(images[600:]) == model.cluster(images[600:])).float().mean() > 0.95
+    with pytest.raises(ValueError, match="slim_widths"):
+        replace(only, slim_widths=(16, 32, 32, 64))
 
 
 def test_fine_tuning_to_other_views_and_clusters(few):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -22,10 +23,19 @@ def test_the_zoo_fits_in_25_megabytes():
 @pytest.mark.parametrize("name", ZOO)
 def test_every_model_follows_its_recipe_and_recognises_what_it_draws(name):
     model, recipe = load(name), load_recipe(name)
-    assert (model.config.encoder, model.config.vae) == (recipe.encoder, recipe.vae)
+    encoder = replace(recipe.encoder, widths=recipe.slim_widths or recipe.encoder.widths)
+    assert (model.config.encoder, model.config.vae) == (encoder, recipe.vae)
     assert f"# {name}\n" in model.card
     asked = torch.arange(model.n_clusters).repeat(100 // model.n_clusters)
     assert accuracy(model.cluster(model.generate(asked, seed=0)), asked) > 0.6
+
+
+@pytest.mark.parametrize("name", [name for name in list_models() if name != "eth-80"])
+def test_one_item_alone_gets_the_code_that_it_gets_in_a_batch(name):
+    model = load(name)
+    view, pictures = next(iter(model.generate(range(10), seed=0).items()))
+    alone = torch.cat([model.encode_consistent({view: one}) for one in pictures.split(1)])
+    torch.testing.assert_close(alone, model.encode_consistent({view: pictures}), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(("name", "least"), [("edge-mnist", 98), ("edge-fmnist", 73)])

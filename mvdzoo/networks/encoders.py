@@ -24,7 +24,7 @@ class Encoder(nn.Module):
 
     def semantic(self, features: Tensor) -> Tensor:
         """The features that may decide a cluster, at unit length."""
-        return F.normalize(features[:, : self.dim - self.colour_dim])
+        return F.normalize(features[..., : self.dim - self.colour_dim], dim=-1)
 
     def prepare_training(self) -> None:
         """Set up a newly built encoder for its first training."""
@@ -59,11 +59,8 @@ class CompactEncoder(Encoder):
         layers = [layer for layer in self.layers if isinstance(layer, nn.Conv2d)]
         if len(pictures) > _FEW_PICTURES or not pictures.is_cpu or not layers:
             return super().infer(pictures)
-        # oneDNN takes longer to set up a convolution than torch's own kernel takes to run it.
         for layer in layers:
-            pictures = torch.ops.aten.thnn_conv2d.default(
-                pictures, layer.weight, layer.kernel_size, layer.bias, layer.stride, layer.padding
-            ).relu_()
+            pictures = _convolve_as_product(pictures, layer).relu_()
         return self._flattened(pictures)
 
     def _flattened(self, maps: Tensor) -> Tensor:
@@ -83,6 +80,14 @@ class CompactEncoder(Encoder):
                 convolution = cast(nn.Conv2d, layer)
                 self.layers[index] = fuse_conv_bn_eval(convolution, cast(nn.BatchNorm2d, norm))
         _channels_last(self)
+
+
+def _convolve_as_product(maps: Tensor, layer: nn.Conv2d) -> Tensor:
+    """`layer(maps)`, without oneDNN's set-up, which on a few pictures outlasts the work."""
+    kernel, stride, padding = layer.kernel_size[0], layer.stride[0], int(layer.padding[0])
+    padded = F.pad(maps.permute(0, 2, 3, 1), (0, 0, *[padding] * 4))
+    patches = padded.unfold(1, kernel, stride).unfold(2, kernel, stride).movedim(3, -1).flatten(3)
+    return F.linear(patches, layer.weight.movedim(1, -1).flatten(1), layer.bias).movedim(3, 1)
 
 
 class PaperResNet(Encoder):

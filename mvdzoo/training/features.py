@@ -43,11 +43,15 @@ class Features:
         blocks = self.store.item_blocks()
         return torch.cat([function(self.per_view(items).nanmean(1)) for items in blocks])
 
-    def sample(self, among: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Some random items and their features per view: enough to estimate a covariance."""
+    def sample_items(self, among: Tensor | None = None) -> Tensor:
+        """Some random items: enough to estimate a covariance."""
         count = max(2, _SAMPLE_PICTURES * len(self.store) // self.store.n_pictures)
         among = torch.arange(len(self.store), device=self.store.device) if among is None else among
-        items = among[torch.randperm(len(among), device=among.device)[:count]]
+        return among[torch.randperm(len(among), device=among.device)[:count]]
+
+    def sample(self, among: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Such items, and their features per view."""
+        items = self.sample_items(among)
         return items, torch.cat([self.per_view(block) for block in self.store.item_blocks(items)])
 
     @torch.no_grad()

@@ -1,14 +1,16 @@
 """Linear maps of the encoder's features, fitted in closed form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mvdzoo.data.pixels import resize, to_floats
 from mvdzoo.training.features import Features
 
 _GRAPH_DIM = 64
+_PIXEL_SIDE, _PIXEL_WEIGHT = 14, 0.5
 _TINY = 1e-12
 
 
@@ -48,11 +50,44 @@ def partial_whitening(sample: Tensor) -> Callable[[Tensor], Tensor]:
     return principal_map(sample, _GRAPH_DIM, 0.15)
 
 
-def semantic_components(features: Features, count: int) -> Tensor:
-    """Every item's leading components, unwhitened, so that outlying groups stay far out."""
-    semantic = features.encoder.semantic
-    reduce = principal_map(semantic(features.sample()[1].nanmean(1)), count)
-    return features.map(lambda shared: reduce(semantic(shared)))
+def plain_components(features: Features, count: int, with_pixels: bool) -> Tensor:
+    """Every item's leading components, unwhitened, so that outlying groups stay far out.
+
+    Contrastive learning spreads a large cluster over all the room there is. Pixels do not.
+    """
+    store = features.store
+
+    def learnt(items: Tensor) -> Tensor:
+        return features.encoder.semantic(features.per_view(items))
+
+    def pixels(items: Tensor) -> Tensor:
+        present = store.present[items]
+        small = resize(to_floats(store.pictures(store.slots[items][present])), _PIXEL_SIDE)
+        rows = small.new_full((*present.shape, small[0].numel()), torch.nan)
+        rows[present] = F.normalize(small.flatten(1))
+        return rows
+
+    sample = features.sample_items()
+    parts = [_item_means(learnt, store.item_blocks(sample), 1)]
+    if with_pixels:
+        parts.append(_item_means(pixels, store.item_blocks(sample), _PIXEL_WEIGHT))
+
+    def describe(items: Tensor) -> Tensor:
+        return torch.cat([part(items) for part in parts], 1)
+
+    reduce = principal_map(torch.cat([describe(b) for b in store.item_blocks(sample)]), count)
+    return torch.cat([reduce(describe(block)) for block in store.item_blocks()])
+
+
+def _item_means(
+    per_view: Callable[[Tensor], Tensor], sample: Sequence[Tensor], spread: float
+) -> Callable[[Tensor], Tensor]:
+    """Means over an item's views, at this `spread`. Each view's own mean is taken out first,
+    or the items that lack a view would form a cluster."""
+    values = torch.cat([per_view(block) for block in sample])
+    centres = values.nanmean(0)
+    scale = spread / (values - centres).nanmean(1).square().sum(1).mean().sqrt().clamp_min(1e-6)
+    return lambda items: scale * (per_view(items) - centres).nanmean(1).nan_to_num()
 
 
 def graph_embedding(features: Features) -> Tensor:

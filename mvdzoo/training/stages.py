@@ -24,11 +24,12 @@ from mvdzoo.training.partition import estimate_n_clusters, neighbour_graph, part
 from mvdzoo.training.projection import (
     fit_projection,
     graph_embedding,
+    plain_components,
     principal_map,
-    semantic_components,
 )
 from mvdzoo.training.recipe import Recipe
 from mvdzoo.training.run import Run
+from mvdzoo.training.slimming import slim
 from mvdzoo.training.specific import Specific
 from mvdzoo.training.store import PictureStore
 from mvdzoo.training.teacher import taught_items, teacher_embedding
@@ -61,6 +62,8 @@ class Training:
         self._specific_stage(model, clusters)
         self.run.reseed("score")
         neighbours = neighbour_graph(graph_embedding(self.features), model.n_clusters, self.recipe)
+        if self.recipe.slim_widths:
+            slim(self.run, model, self.store, self.recipe)
         return model.eval(), normalised_cut(clusters, neighbours, model.n_clusters)
 
     def _consistent_stage(self) -> tuple[MultiViewDisentangler, Tensor]:
@@ -124,7 +127,7 @@ class Training:
         clusters = partition(points, n_clusters, recipe, pretrained=self.pretrained, start=start)
         if recipe.balanced or start is not None or not 1 < n_clusters <= mixture.MOST_CLUSTERS:
             return clusters
-        components = semantic_components(self.features, mixture.DIM)
+        components = plain_components(self.features, mixture.DIM, with_pixels=not self.pretrained)
         return mixture.unequal_or(clusters, components, n_clusters)
 
     def _taught_partition(self, points: Tensor, n_clusters: int) -> Tensor:
