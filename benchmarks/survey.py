@@ -60,7 +60,7 @@ def methods(device: str = "cpu"):
     for name in list_models():
         model = load(name, device=device)
         slow = model.config.encoder.frozen and device == "cpu"
-        largest = 100 if slow else 100_000 if name.startswith("edge-") else 10_000
+        largest = 100 if slow else 100_000 if name == "edge-mnist" else 10_000
         for count in (n for n in (1, 100, 10_000, 100_000) if n <= largest):
             x, ids = items(name, model, count), torch.arange(count) % model.n_clusters
             images = as_images(x)

@@ -167,6 +167,14 @@ def test_the_edge_is_grey_dilation_minus_the_picture(seed):
     )
 
 
+def test_a_long_list_of_files_keeps_its_order_and_names_a_bad_file(model, images, tmp_path):
+    files = [save(pil(images[i]), tmp_path / f"{i}.png") for i in range(50)]
+    assert torch.equal(model.cluster(files * 30), model.cluster(images[:50]).repeat(30))
+    (tmp_path / "text.png").write_text("not a picture")
+    with pytest.raises(UnreadablePictureError, match=r"text\.png: its format is not known"):
+        model.cluster([*files * 30, tmp_path / "text.png"])
+
+
 def test_corrupt_and_oversized_files_are_named(images, tmp_path):
     whole = save(pil(images[0]), tmp_path / "cut.png")
     whole.write_bytes(whole.read_bytes()[:120])

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from mvdzoo.config import ViewConfig
 from mvdzoo.data.batches import Array, as_nchw, checked_tensor
-from mvdzoo.data.pictures import read_picture
+from mvdzoo.data.pictures import SMALL_FILE_BYTES, read_picture
 from mvdzoo.data.preprocess import reframe_strays, standardise
 
 Column = Array | Sequence[Any]
@@ -22,7 +22,6 @@ ARRAY_TYPES = (Tensor, np.ndarray)
 PICTURE_TYPES = (str, os.PathLike, Image.Image)
 _PIXELS_AT_ONCE = 1 << 22
 _BATCHED_PIXELS = 64 * 64
-_THREADED_BYTES = 8192  # below this, Python and not the decoder takes the time
 
 
 def as_column(batch: Any, channels: int | None = None) -> Column:
@@ -38,6 +37,11 @@ def as_column(batch: Any, channels: int | None = None) -> Column:
         f"Cannot take {type(batch).__name__} as pictures. "
         "Pass a tensor, an array, or a list of paths or PIL images."
     )
+
+
+def holds_paths(column: Column) -> bool:
+    kinds = set(map(type, column)) - {type(None)} if isinstance(column, list) else {object}
+    return all(issubclass(kind, str | os.PathLike) for kind in kinds)
 
 
 def take(column: Column, indices: Sequence[int]) -> Column:
@@ -112,7 +116,7 @@ def map_pictures(work: Callable[[Any], Any], sources: Sequence[Any]) -> list[Any
     """`work` on each source, in threads where the files are large enough to gain by it."""
     first = sources[0] if len(sources) > 1 else None
     is_file = isinstance(first, str | os.PathLike) and os.path.isfile(first)
-    if not is_file or os.path.getsize(sources[0]) < _THREADED_BYTES:
+    if not is_file or os.path.getsize(sources[0]) < SMALL_FILE_BYTES:
         return [work(source) for source in sources]
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return list(pool.map(work, sources))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from mvdzoo.config import ModelConfig
-from mvdzoo.data.columns import ARRAY_TYPES, Column, load_rows
+from mvdzoo.data.columns import ARRAY_TYPES, Column, holds_paths, load_rows
 from mvdzoo.data.dataset import MultiViewDataset, Naming, common_length
 from mvdzoo.data.preprocess import edge_view
 from mvdzoo.data.reading import columns_of, read_dataset
@@ -68,9 +69,15 @@ class Inputs:
 
     def chunks(self, device: torch.device) -> Iterator[Chunk]:
         """At least one chunk, so that empty input gives results of the right shape."""
-        config = self.config
-        pictures_at_once = max(_FEWEST_PICTURES, pictures_per_call(config.size, device))
+        pictures_at_once = max(_FEWEST_PICTURES, pictures_per_call(self.config.size, device))
         step = max(1, pictures_at_once // len(self.view_names))
+        chunks = self._chunks(step, device)
+        # Only paths go to another thread: tensors and a user's Dataset may be tied to this one.
+        ahead = self.length > step and all(map(holds_paths, self.columns.values()))
+        return _read_ahead(chunks) if ahead and device.type == "cpu" else chunks
+
+    def _chunks(self, step: int, device: torch.device) -> Iterator[Chunk]:
+        config = self.config
         for start in range(0, max(self.length, 1), step):
             pictures, present = {}, {}
             for name, column in self.columns.items():
@@ -91,6 +98,15 @@ class Inputs:
             index = start + int((~has_view).nonzero()[0])
             name = repr(self.ids[index]) if self.ids else index
             raise ValueError(f"Item {name} has no view at all. Give it a picture, or leave it out.")
+
+
+def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Pillow mostly holds the GIL and the layers do not, so one chunk is read as the last runs."""
+    with ThreadPoolExecutor(1) as reader:
+        pending = reader.submit(next, chunks, None)
+        while (chunk := pending.result()) is not None:
+            pending = reader.submit(next, chunks, None)
+            yield chunk
 
 
 def _by_model_view(

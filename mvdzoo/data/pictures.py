@@ -1,14 +1,15 @@
 """The one picture reader, for training and inference."""
 
+import io
 import os
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 MAX_PIXELS = 64_000_000
+SMALL_FILE_BYTES = 8192  # below this, Python and not the decoder takes the time
 SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".avif"}
     | {".ppm", ".pgm", ".pbm"}
@@ -32,24 +33,34 @@ def read_picture(source: PictureSource, at_least: int | None = None) -> NDArray[
     part, as long as `at_least` pixels a side remain.
     """
     try:
-        with (
-            nullcontext(source) if isinstance(source, Image.Image) else Image.open(source) as image
-        ):
-            width, height = image.size
-            if width * height > MAX_PIXELS:
-                raise ValueError(f"{width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
-            ours = image is not source  # the caller's image must stay as it is
-            if ours and at_least and min(width, height) >= 2 * at_least:
-                image.draft(None, (at_least, at_least))
-            image.load()
-            # Looking for an orientation takes as long as decoding a small picture.
-            if image.info and ours:
-                ImageOps.exif_transpose(image, in_place=True)
-            elif image.info:
-                return _to_array(ImageOps.exif_transpose(image), at_least)
-            return _to_array(image, at_least)
+        if isinstance(source, Image.Image):
+            return _upright(source, at_least, ours=False)
+        with io.FileIO(source) as file:
+            start = file.read(SMALL_FILE_BYTES)
+            is_whole = not file.read(1)
+        if is_whole:  # Pillow's many small reads and seeks are quicker in memory
+            return _upright(Image.open(io.BytesIO(start)), at_least, ours=True)
+        with Image.open(source) as image:
+            return _upright(image, at_least, ours=True)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UnreadablePictureError(f"Cannot read the picture {source}: {error}") from error
+        why = "its format is not known" if isinstance(error, UnidentifiedImageError) else error
+        raise UnreadablePictureError(f"Cannot read the picture {source}: {why}") from error
+
+
+def _upright(image: Image.Image, at_least: int | None, ours: bool) -> NDArray[Any]:
+    """An image that is not `ours`, but the caller's, must stay as it is."""
+    width, height = image.size
+    if width * height > MAX_PIXELS:
+        raise ValueError(f"{width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
+    if ours and at_least and min(width, height) >= 2 * at_least:
+        image.draft(None, (at_least, at_least))
+    image.load()
+    # Looking for an orientation takes as long as decoding a small picture.
+    if image.info and ours:
+        ImageOps.exif_transpose(image, in_place=True)
+    elif image.info:
+        image = ImageOps.exif_transpose(image)
+    return _to_array(image, at_least)
 
 
 def _to_array(image: Image.Image, at_least: int | None) -> NDArray[Any]:

@@ -11,7 +11,7 @@ from mvdzoo.config import ModelConfig
 
 # 28² pictures end as a 3×3 grid, with 1.8 million multiply-adds at the default widths.
 _GRID = 3
-_FEW_PICTURES = 4
+_FEW_PICTURES = 8
 
 
 class Encoder(nn.Module):
@@ -59,9 +59,10 @@ class CompactEncoder(Encoder):
         layers = [layer for layer in self.layers if isinstance(layer, nn.Conv2d)]
         if len(pictures) > _FEW_PICTURES or not pictures.is_cpu or not layers:
             return super().infer(pictures)
+        maps = pictures.permute(0, 2, 3, 1)
         for layer in layers:
-            pictures = _convolve_as_product(pictures, layer).relu_()
-        return self._flattened(pictures)
+            maps = _convolve_as_product(maps, layer).relu_()
+        return self._flattened(maps.permute(0, 3, 1, 2))
 
     def _flattened(self, maps: Tensor) -> Tensor:
         maps = F.adaptive_avg_pool2d(maps, _GRID) if self.pooled else maps
@@ -83,11 +84,17 @@ class CompactEncoder(Encoder):
 
 
 def _convolve_as_product(maps: Tensor, layer: nn.Conv2d) -> Tensor:
-    """`layer(maps)`, without oneDNN's set-up, which on a few pictures outlasts the work."""
+    """`layer` on N×H×W×C maps, without oneDNN's set-up, which outlasts the work on so few."""
     kernel, stride, padding = layer.kernel_size[0], layer.stride[0], int(layer.padding[0])
-    padded = F.pad(maps.permute(0, 2, 3, 1), (0, 0, *[padding] * 4))
-    patches = padded.unfold(1, kernel, stride).unfold(2, kernel, stride).movedim(3, -1).flatten(3)
-    return F.linear(patches, layer.weight.movedim(1, -1).flatten(1), layer.bias).movedim(3, 1)
+    maps = torch.constant_pad_nd(maps, (0, 0, *[padding] * 4)) if padding else maps
+    count, side, _, channels = maps.shape
+    item, row, column, channel = maps.stride()
+    side = (side - kernel) // stride + 1
+    patches = maps.as_strided(
+        (count, side, side, kernel, kernel, channels),
+        (item, stride * row, stride * column, row, column, channel),
+    )
+    return F.linear(patches.flatten(3), layer.weight.permute(0, 2, 3, 1).flatten(1), layer.bias)
 
 
 class PaperResNet(Encoder):
