@@ -60,7 +60,7 @@ def sampled_codes(network: DisentanglerNetwork, count: int, seed: int | None) ->
     generator = None if seed is None else torch.Generator().manual_seed(seed)
     # Drawn on the CPU, so that a seed gives the same pictures on every device.
     noise = torch.randn(len(views), count, config.vae.dim, generator=generator)
-    return dict(zip(views, _SAMPLING_SCALE * noise.to(network.device), strict=True))
+    return dict(zip(views, noise.mul_(_SAMPLING_SCALE).to(network.device), strict=True))
 
 
 def generate(

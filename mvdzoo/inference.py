@@ -1,6 +1,6 @@
 """Running the layers over prepared chunks, in pieces that fit the cache."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -36,12 +36,8 @@ def in_pieces(function: Callable[..., Tensor], size: int, *tensors: Tensor) -> T
     step, length = pictures_per_call(size, tensors[0].device), len(tensors[0])
     if length <= step:
         return function(*tensors)
-    first = function(*(tensor[:step] for tensor in tensors))
-    result = _empty_rows(length, first)
-    result[:step] = first
-    for start in range(step, length, step):
-        result[start : start + step] = function(*(t[start : start + step] for t in tensors))
-    return result
+    pieces = zip(*(tensor.split(step) for tensor in tensors), strict=True)
+    return _joined(({"": function(*piece)} for piece in pieces), length)[""]
 
 
 def picture_features(encoder: Encoder, pictures: Tensor) -> Tensor:
@@ -101,18 +97,26 @@ def collect(
     compute: Callable[[Chunk], Mapping[Key, Tensor]],
     progress: bool = False,
 ) -> dict[Key, Tensor]:
-    """`compute` on every chunk, written into results that are allocated once."""
-    results: dict[Key, Tensor] = {}
+    """`compute` on every chunk, joined."""
     chunks = inputs.chunks(device)
-    for chunk in with_progress(chunks, inputs.length, "encoding") if progress else chunks:
-        parts = compute(chunk)
-        if chunk.length == inputs.length:
-            results = dict(parts)
-            continue
-        for name, part in parts.items():
+    chunks = with_progress(chunks, inputs.length, "encoding") if progress else chunks
+    return _joined(map(compute, chunks), inputs.length)
+
+
+def _joined(blocks: Iterable[Mapping[Key, Tensor]], length: int) -> dict[Key, Tensor]:
+    """Consecutive blocks of rows, written into results that are allocated once."""
+    results: dict[Key, Tensor] = {}
+    start = 0
+    for block in blocks:
+        end = start + len(next(iter(block.values())))
+        for name, part in block.items():
+            if len(part) == length:
+                results[name] = part
+                continue
             if name not in results:
-                results[name] = _empty_rows(inputs.length, part)
-            results[name][chunk.start : chunk.start + chunk.length] = part
+                results[name] = _empty_rows(length, part)
+            results[name][start:end] = part
+        start = end
     return results
 
 

@@ -17,7 +17,8 @@ def search(
     """Cosine similarities and gallery indices, each [queries, top], best first."""
     if top < 1:
         raise ValueError(f"top must be at least 1, not {top}.")
-    wanted, known = (F.normalize(model.encode_consistent(x)) for x in (queries, gallery))
+    codes = map(model.encode_consistent, (queries, gallery))
+    wanted, known = (F.normalize(code, out=code) for code in codes)
     blocks = wanted.split(max(1, _SIMILARITIES_AT_ONCE // max(1, len(known))))
     found = [(block @ known.T).topk(min(top, len(known))) for block in blocks]
     return torch.cat([best.values for best in found]), torch.cat([best.indices for best in found])
