@@ -49,16 +49,21 @@ def arrays():
         "encode_consistent": (10_000, lambda: model.encode_consistent(pairs)),
         "encode_specific": (10_000, lambda: model.encode_specific(pairs)),
         "generate": (10_000, lambda: model.generate(ids)),
-        "cluster_one": (100, lambda: [model.cluster(one) for _ in range(100)]),
         "resnet18": (32, lambda: resnet(floats[:64])),
-        "resnet18_one": (10, lambda: [resnet(floats[:2]) for _ in range(10)]),
         "mobilenet": (1024, lambda: [mobilenet(floats) for _ in range(4)]),
         "vae_encoder": (1024, lambda: [vae.posterior(floats, ids[:512]) for _ in range(4)]),
         "vae_decoder": (1024, lambda: [vae.logits(latents, ids[:512]).sigmoid() for _ in range(4)]),
         "matrix": (2 * 2048**3, lambda: matrix @ matrix),
     }
-    times = race({name: function for name, (_, function) in work.items()})
-    rates = {name: work[name][0] / time for name, time in times.items()}
+    # These race first and apart: after the large batches, the ResNet runs a third slower.
+    single = {
+        "cluster_one": (100, lambda: [model.cluster(one) for _ in range(100)]),
+        "resnet18_one": (10, lambda: [resnet(floats[:2]) for _ in range(10)]),
+    }
+    rates = {}
+    for group in (single, work):
+        times = race({name: function for name, (_, function) in group.items()})
+        rates |= {name: group[name][0] / time for name, time in times.items()}
     with FlopCounterMode(display=False) as counter:
         model.cluster(one)
     contests = [

@@ -105,7 +105,7 @@ def test_the_saved_model_gives_the_same_outputs_and_is_not_overwritten(few, tmp_
     ["contrastive", "partition", "clustering", "specific-1", "flow-0", "completion", "slimming"],
 )
 def test_a_stopped_run_resumes_to_the_same_model(few, tmp_path, monkeypatch, stage):
-    slimmed = partial(fit, recipe=replace(TINY, slim_widths=(4, 8, 4, 16), slimming=SHORT))
+    slimmed = partial(fit, recipe=replace(TINY, slim_width=4, slimming=SHORT))
     unbroken = slimmed(few)
     original, saves = run.Run.save, []
 
@@ -219,13 +219,13 @@ def test_fine_tuning_keeps_the_base_and_its_names(model, images, labels):
 def test_slimming_keeps_the_clusters_and_reloads(model, images, tmp_path):
     stages = ("contrastive", "clustering", "specific", "flow", "completion")
     only = replace(Recipe(), **dict.fromkeys(stages, replace(SHORT, steps=0)))
-    only = replace(only, slim_widths=(12, 24, 24, 96), slimming=Schedule(200, 100, 64, 3e-3))
+    only = replace(only, slim_width=24, slimming=Schedule(200, 100, 64, 3e-3))
     fit(images[:600], None, base=model, recipe=only, out=tmp_path)
     slim = load(tmp_path)
-    assert [layer.out_channels for layer in slim.encoder.layers] == [12, 24, 24, 96]
+    assert [layer.out_channels for layer in slim.encoder.layers] == [16, 24, 24, 96]
     assert (slim.cluster(images[600:]) == model.cluster(images[600:])).float().mean() > 0.95
-    with pytest.raises(ValueError, match="slim_widths"):
-        replace(only, slim_widths=(16, 32, 32, 64))
+    with pytest.raises(ValueError, match="widths must be"):
+        replace(only, slim_width=0)
 
 
 def test_fine_tuning_to_other_views_and_clusters(few):

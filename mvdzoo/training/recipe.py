@@ -73,20 +73,17 @@ class Recipe:
 
     completion: Schedule = Schedule(3000, 60, 256, 3e-3)
 
-    slim_widths: tuple[int, ...] = ()  # if given, the compact encoder is then distilled into these
+    slim_width: int | None = None  # distil a compact encoder's inner layers down to this width
     slimming: Schedule = Schedule(8000, 300, 128, 3e-3, weight_decay=0.0)
 
+    def slimmed_encoder(self) -> EncoderConfig:
+        if self.slim_width is None or self.encoder.kind != "compact":
+            return self.encoder
+        *inner, last = self.encoder.widths
+        return replace(self.encoder, widths=(*(min(w, self.slim_width) for w in inner), last))
+
     def __post_init__(self) -> None:
-        slim, widths = self.slim_widths, self.encoder.widths
-        if slim and not (
-            self.encoder.kind == "compact"
-            and (len(slim), slim[-1]) == (len(widths), widths[-1])
-            and all(0 < new <= old for new, old in zip(slim, widths, strict=True))
-        ):
-            raise ValueError(
-                f"slim_widths {slim} need a compact encoder with as many layers, none narrower, "
-                f"and the same last one. This one is {self.encoder.kind} with {widths}."
-            )
+        self.slimmed_encoder()  # a bad width must fail now, not after the training
 
     def scaled(self, effort: float) -> "Recipe":
         """The same recipe with every stage `effort` times as long."""

@@ -25,8 +25,7 @@ _UNTOUCHED = 0.4  # more than in the other stages: what counts is agreement on r
 
 def slim(run: Run, network: DisentanglerNetwork, store: PictureStore, recipe: Recipe) -> None:
     """Replace the network's encoder. Its other layers stay as they are."""
-    encoder = replace(network.config.encoder, widths=recipe.slim_widths)
-    config = replace(network.config, encoder=encoder)
+    config = replace(network.config, encoder=recipe.slimmed_encoder())
     student = cast(CompactEncoder, build_encoder(config)).to(run.device)
     _inherit_channels(student, cast(CompactEncoder, network.encoder))
     objective = Slimming(student, network, store, recipe)

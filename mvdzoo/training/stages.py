@@ -62,7 +62,7 @@ class Training:
         self._specific_stage(model, clusters)
         self.run.reseed("score")
         neighbours = neighbour_graph(graph_embedding(self.features), model.n_clusters, self.recipe)
-        if self.recipe.slim_widths:
+        if self.recipe.slimmed_encoder() != self.recipe.encoder:
             slim(self.run, model, self.store, self.recipe)
         return model.eval(), normalised_cut(clusters, neighbours, model.n_clusters)
 
