@@ -4,7 +4,6 @@ python benchmarks/ship.py edge-mnist DATA runs/edge-mnist-0 runs/edge-mnist-1 ru
 """
 
 import json
-import shutil
 from pathlib import Path
 
 import typer
@@ -19,18 +18,22 @@ from mvdzoo.files import write_atomically
 from mvdzoo.training.fitting import RECORD
 
 
+def pin(name, model):
+    """Make `model` the zoo's model of this name, in half precision."""
+    layers, folder = model.own_layers(), WEIGHTS_FOLDER / name
+    state = layers.state_dict()
+    layers.load_state_dict({k: v.half() if v.is_floating_point() else v for k, v in state.items()})
+    model.save_pretrained(folder, overwrite=True)
+    entries = registry()
+    entries[name]["sha256"] = {file: sha256_of(folder / file) for file in (CONFIG, WEIGHTS)}
+    write_atomically(REGISTRY_FILE, json.dumps(entries, indent=2) + "\n")
+
+
 def main(name: str, data: Path, runs: list[Path]):
     records = {run: json.loads((run / RECORD).read_text()) for run in runs}
     # The choice is made before any label is read.
     chosen = min(runs, key=lambda run: records[run]["normalised_cut"])
-    (WEIGHTS_FOLDER / name).mkdir(exist_ok=True)
-    pins = {
-        f: sha256_of(Path(shutil.copy(chosen / f, WEIGHTS_FOLDER / name)))
-        for f in (CONFIG, WEIGHTS)
-    }
-    entries = registry()
-    entries[name]["sha256"] = pins
-    write_atomically(REGISTRY_FILE, json.dumps(entries, indent=2) + "\n")
+    pin(name, MultiViewDisentangler.from_pretrained(chosen))
 
     train, test = (load_public(name, split, data) for split in ("train", "test"))
     load = MultiViewDisentangler.from_pretrained

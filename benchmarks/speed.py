@@ -4,6 +4,7 @@ python benchmarks/speed.py --help
 """
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,8 @@ from mvdzoo import MultiViewDisentangler
 from mvdzoo.data.public import load_public, load_sample
 from mvdzoo.evaluation import evaluate
 from mvdzoo.grids import to_image
-from mvdzoo.networks.encoders import PaperResNet
-from mvdzoo.networks.vae import ViewVae
+from mvdzoo.networks.resnet import PaperResNet
+from mvdzoo.networks.vae import PictureVae
 from mvdzoo.training import fit, load_recipe
 
 app = typer.Typer()
@@ -38,10 +39,11 @@ def digit_pairs(count):
 def arrays():
     """edge-mnist against the paper's networks and timm. Baselines get ready float batches."""
     model, pairs, one = load("edge-mnist"), digit_pairs(10_000), digit_pairs(1)
-    resnet = PaperResNet("resnet18", 1).eval().to(**CHANNELS_LAST)
+    resnet = PaperResNet("resnet18", 1, 32).eval().to(**CHANNELS_LAST)
     mobilenet = timm.create_model("mobilenetv3_small_100", in_chans=1, num_classes=0)
     mobilenet.eval().to(**CHANNELS_LAST)
-    vae = ViewVae(load_recipe("paper-resnet18").vae, 1, 10).to(**CHANNELS_LAST)
+    paper = replace(model.config, vae=load_recipe("paper-resnet18").vae)
+    vae = PictureVae(paper, paper.views[0]).to(**CHANNELS_LAST)
     floats, ids = torch.rand(512, 1, 32, 32), torch.arange(10_000) % 10
     matrix, latents = torch.rand(2048, 2048), torch.randn(512, 10)
     work = {  # name: items, function
@@ -121,7 +123,7 @@ def files():
         for batch, _ in DataLoader(
             dataset, max(4, min(256, len(dataset) // 8)), num_workers=workers
         ):
-            model.head(model.encoder(batch) + model.encoder(batch))
+            model.clusters.head(model.encoder(batch) + model.encoder(batch))
 
     figures = {}
     for name, suffix, count, make in (
@@ -144,7 +146,7 @@ def files():
 def training(data: Path, seed: int = 0):
     """Default `fit` on Edge-MNIST, against one contrastive epoch of the paper's ResNet-18."""
     train, test = (load_public("edge-mnist", split, data) for split in ("train", "test"))
-    resnet, batch = PaperResNet("resnet18", 1).to(**CHANNELS_LAST), torch.rand(64, 1, 32, 32)
+    resnet, batch = PaperResNet("resnet18", 1, 32).to(**CHANNELS_LAST), torch.rand(64, 1, 32, 32)
     step = race({"step": lambda: resnet(batch).sum().backward()}, rounds=2)["step"]
     epoch = step * 4 * len(train) / len(batch)  # two augmentations of each of two views
     models = []

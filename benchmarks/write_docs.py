@@ -43,14 +43,12 @@ def texts():
         "results": {path.stem: json.loads(path.read_bytes()) for path in RESULTS.glob("*.json")},
         "published": json.loads((ROOT / "benchmarks/published.json").read_bytes()),
     }
-    files = {ROOT / "docs/results.md": environment.get_template("results.md").render()}
+    topics = sorted(path.name for path in TEMPLATES.glob("results/*.md"))
+    files = {ROOT / "docs/results.md": environment.get_template("results.md").render(topics=topics)}
     for name in registry():
         card = environment.get_template(f"{name}.md")
         facts = {"name": name, "config": Checkpoint.open(WEIGHTS_FOLDER / name).config}
-        files[WEIGHTS_FOLDER / name / CARD] = card.render(facts, pictures="")
-        files[ROOT / f"model_cards/{name}.md"] = card.render(
-            facts, pictures=f"../mvdzoo/weights/{name}/"
-        )
+        files[WEIGHTS_FOLDER / name / CARD] = card.render(facts)
     table = environment.get_template("zoo.md").render()
     readme = (ROOT / "README.md").read_text("utf-8")
     files[ROOT / "README.md"] = re.sub(

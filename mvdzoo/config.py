@@ -1,21 +1,25 @@
-"""What a checkpoint's `config.json` says: views, preprocessing and network sizes."""
+"""What a checkpoint's `config.json` says: views, clusters and network sizes."""
 
-import json
-from dataclasses import asdict, dataclass
-from typing import Any
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
 
-FORMAT_VERSION = 1
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from mvdzoo.fields import require_int
+
 ENCODER_KINDS = ("compact", "resnet18", "resnet34", "timm")
 MAX_PICTURE_SIZE = 1024
 MAX_VIEWS = 1024
 MAX_CLUSTERS = 10_000
 MAX_WIDTH = 4096
 MAX_VAE_WEIGHTS = 200_000_000
-
-
-def require_int(name: str, value: Any, low: int, high: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
-        raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
 
 
 def _require_layers(name: str, widths: tuple[int, ...], fewest: int, widest: int) -> None:
@@ -25,29 +29,49 @@ def _require_layers(name: str, widths: tuple[int, ...], fewest: int, widest: int
 
 
 @dataclass(frozen=True)
-class Frame:
-    """How a view's training pictures are framed: one light subject on a black ground."""
+class View(ABC):
+    """A kind of input. Each kind is a subclass in `mvdzoo.views`."""
 
-    extent: int  # the subject's longer side, in pixels
-    by_mass: bool = False  # centred on its centre of mass, not on its bounding box
-    min_ink: float = 0.0  # strokes are thickened until the mean brightness reaches this
+    kinds: ClassVar[dict[str, type]] = {}
+    encoder: ClassVar[str]  # "module:name" of what builds an `Encoder` from the model's config
+    decoder: ClassVar[str]  # likewise for this view's VAE, from the config and the view
 
-
-@dataclass(frozen=True)
-class ViewConfig:
     name: str
-    channels: int = 1
-    edge_of: str | None = None  # the view that this one can be computed from
-    frame: Frame | None = None
-    white_level: int | None = None  # set if trained on 16-bit pictures: one scale for all
+    kind: str = field(init=False)
+
+    def __init_subclass__(cls) -> None:
+        View.kinds[vars(cls)["kind"].default] = cls
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise ValueError(f"a view's name must be text, not {self.name!r}")
-        if self.channels not in (1, 3):
-            raise ValueError(f"view {self.name!r} must have 1 or 3 channels")
-        if self.white_level is not None:
-            require_int("white_level", self.white_level, 1, 65535)
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """Of one prepared value."""
+
+    @abstractmethod
+    def column(self, given: Any) -> Any:
+        """What the user gave for this view, as one raw entry per item."""
+
+    def present(self, entries: Any) -> NDArray[np.bool_]:
+        """Which raw entries exist."""
+        if hasattr(entries, "shape"):
+            return np.ones(entries.shape[0], bool)
+        return np.array([entry is not None for entry in entries], bool)
+
+    @abstractmethod
+    def prepare(self, entries: Any, device: torch.device) -> Tensor:
+        """The entries that exist, as the networks take them in training and inference alike."""
+
+    @property
+    def source(self) -> str | None:
+        """The view that this one can be derived from."""
+        return None
+
+    def derive(self, source: Tensor) -> Tensor:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -68,10 +92,33 @@ class EncoderConfig:
         _require_layers("encoder widths", self.widths, 4, 512)
         require_int("encoder dim", self.dim, 2, MAX_WIDTH)
 
+    @property
+    def pretrained(self) -> bool:
+        return self.kind == "timm"
+
+
+@dataclass(frozen=True)
+class ClustersConfig:
+    names: tuple[str, ...]
+    code_weight: float | None = None  # of the cluster in the consistent code. None: a linear code
+
+    def __post_init__(self) -> None:
+        require_int("the number of clusters", len(self.names), 1, MAX_CLUSTERS)
+        if not all(isinstance(name, str) for name in self.names):
+            raise ValueError("cluster names must be text")
+
+    def renamed(self, names: Iterable[str]) -> "ClustersConfig":
+        given = (names,) if isinstance(names, str) else tuple(names)
+        if len(given) != len(self.names):
+            raise ValueError(f"The model has {len(self.names)} clusters, not {len(given)}.")
+        if len(set(given)) < len(given) or "" in given:
+            raise ValueError(f"Give each cluster a name of its own, not {given!r:.80}.")
+        return replace(self, names=given)
+
 
 @dataclass(frozen=True)
 class VaeConfig:
-    size: int = 28  # side of the pictures that are drawn
+    size: int = 28  # side of the generated pictures
     dim: int = 12
     widths: tuple[int, ...] = ()  # stride-2 convolutions
     hidden: tuple[int, ...] = (384, 256)  # dense layers behind them
@@ -92,86 +139,67 @@ class VaeConfig:
 
 @dataclass(frozen=True)
 class ModelConfig:
-    views: tuple[ViewConfig, ...]
-    cluster_names: tuple[str, ...]
-    size: int = 28
-    poses: bool = False  # the views are interchangeable, and share one VAE
+    views: tuple[View, ...]
+    poses: bool = False  # the views are interchangeable: any names, any number, one VAE
     encoder: EncoderConfig = EncoderConfig()
-    vae: VaeConfig = VaeConfig()
+    clusters: ClustersConfig | None = None
+    vae: VaeConfig | None = None  # None: no decoders
 
     def __post_init__(self) -> None:
-        require_int("size", self.size, 16, MAX_PICTURE_SIZE)
         require_int("the number of views", len(self.views), 1, MAX_VIEWS)
-        require_int("the number of clusters", len(self.cluster_names), 1, MAX_CLUSTERS)
-        if not all(isinstance(name, str) for name in self.cluster_names):
-            raise ValueError("cluster names must be text")
         if len(set(self.view_names)) < len(self.views):
             raise ValueError(f"view names must differ: {self.view_names}")
         for view in self.views:
-            if view.edge_of not in (None, *self.view_names):
-                raise ValueError(f"view {view.name!r} derives from unknown view {view.edge_of!r}")
-            if view.frame:
-                require_int("frame extent", view.frame.extent, 4, self.size)
-                if view.channels != 1:
-                    raise ValueError(f"view {view.name!r} has a frame, so it must be grey")
-        height, width, depth = self.vae.inner_shape(self.channels)
-        widest = max(self.vae.hidden)
-        inputs = height * width * depth + len(self.vae.hidden) * (widest + len(self.cluster_names))
-        if 2 * len(self.vae_views) * widest * inputs > MAX_VAE_WEIGHTS:
-            raise ValueError(f"the VAEs would pass the limit of {MAX_VAE_WEIGHTS:,} weights")
+            if view.source not in (None, *self.view_names):
+                raise ValueError(f"view {view.name!r} derives from unknown view {view.source!r}")
+        if self.vae:
+            if not self.clusters:
+                raise ValueError("decoders need clusters")
+            widest = max(self.vae.hidden)
+            inputs = math.prod(self.vae.inner_shape(self.channels))
+            inputs += len(self.vae.hidden) * (widest + len(self.clusters.names))
+            if 2 * len(self.vae_views) * widest * inputs > MAX_VAE_WEIGHTS:
+                raise ValueError(f"the VAEs would pass the limit of {MAX_VAE_WEIGHTS:,} weights")
 
-    @property
+    @cached_property
     def view_names(self) -> tuple[str, ...]:
         return tuple(view.name for view in self.views)
 
-    @property
-    def channels(self) -> int:
-        """Channels that the shared encoder takes."""
-        return max(view.channels for view in self.views)
+    @cached_property
+    def picture_shape(self) -> tuple[int, ...]:
+        """Channels, height and width that the picture views' shared encoder takes."""
+        return max((view.shape for view in self.views if len(view.shape) == 3), default=(0, 0, 0))
 
     @property
-    def vae_views(self) -> tuple[ViewConfig, ...]:
+    def channels(self) -> int:
+        return self.picture_shape[0]
+
+    @property
+    def size(self) -> int:
+        return self.picture_shape[1]
+
+    @property
+    def vae_views(self) -> tuple[View, ...]:
         return self.views[:1] if self.poses else self.views
 
     def vae_index(self, name: str) -> int:
-        """Which VAE serves a view. A model of poses takes `view0`, `view1`, … in any number."""
-        if self.poses and str(name).startswith("view") and name[4:].isdigit():
+        """Which VAE serves a view."""
+        if self.poses:
             return 0
         if name not in self.view_names:
             raise ValueError(f"Unknown view {name!r}. This model's views are {self.view_names}.")
-        return 0 if self.poses else self.view_names.index(name)
+        return self.view_names.index(name)
 
-    def view(self, name: str) -> ViewConfig:
+    def view(self, name: str) -> View:
         return self.views[self.vae_index(name)]
 
-    def to_json(self, weights_sha256: str) -> str:
-        header = {"format_version": FORMAT_VERSION, "weights_sha256": weights_sha256}
-        return json.dumps(header | asdict(self), indent=2) + "\n"
+    def own_name(self, name: str) -> str:
+        """The model's spelling of a view's name: people vary the case of "front"."""
+        if name in self.view_names:
+            return name
+        return next((n for n in self.view_names if n.casefold() == str(name).casefold()), name)
 
-    @classmethod
-    def from_json(cls, text: str | bytes) -> tuple["ModelConfig", str]:
-        """The config, and the SHA-256 that it records for its weights."""
-        try:
-            fields = json.loads(text, object_hook=_lists_to_tuples)
-            version = fields.pop("format_version")
-            if version != FORMAT_VERSION:
-                raise ValueError(
-                    f"it has format version {version}, and this release reads version "
-                    f"{FORMAT_VERSION}. Upgrade mvdzoo"
-                )
-            sha256 = fields.pop("weights_sha256")
-            fields["views"] = tuple(
-                ViewConfig(**view | {"frame": view["frame"] and Frame(**view["frame"])})
-                for view in fields["views"]
-            )
-            fields["encoder"] = EncoderConfig(**fields["encoder"])
-            fields["vae"] = VaeConfig(**fields["vae"])
-            return cls(**fields), sha256
-        except KeyError as error:
-            raise ValueError(f"config.json lacks {error}. Is it an mvdzoo model?") from error
-        except (TypeError, AttributeError, ValueError) as error:
-            raise ValueError(f"config.json cannot be used: {error}.") from error
-
-
-def _lists_to_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
+    def derived(self, values: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The views that can be derived from these."""
+        sources = ((view, view.source or "") for view in self.views)
+        return {view.name: view.derive(values[name]) for view, name in sources if name in values}

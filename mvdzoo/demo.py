@@ -15,8 +15,8 @@ def run_demo(picture: PathLike, device: DeviceLike = "cpu") -> str:
     digits = load_sample("edge-mnist")
     named = [model.cluster_names[cluster] for cluster in model.cluster(digits).tolist()]
     right = sum(name == label for name, label in zip(named, digits.labels or (), strict=True))
-    drawn = model.generate(torch.arange(model.n_clusters).repeat(6), seed=0)["image"]
-    save_image(grid(list(drawn.split(model.n_clusters))), picture)
+    generated = model.generate(torch.arange(10).repeat(6), seed=0)["image"]
+    save_image(grid(list(generated.split(10))), picture)
     return (
         f"Clustered {len(digits)} MNIST test digits (LeCun, Cortes and Burges): "
         f"accuracy {right / len(digits):.1%}\nWrote generated digits to {picture}"

@@ -1,9 +1,8 @@
-"""Where a model runs, and how much it is given at once."""
+"""Where a model runs."""
 
 import torch
 
 DeviceLike = str | torch.device | None
-_PIXELS_PER_CALL = {"cpu": 800_000, "cuda": 1 << 25}
 
 
 def resolve_device(device: DeviceLike) -> torch.device:
@@ -20,8 +19,3 @@ def resolve_device(device: DeviceLike) -> torch.device:
             "CUDA devices. Use device 'cpu', or install a CUDA driver and build of torch."
         )
     return chosen
-
-
-def pictures_per_call(size: int, device: torch.device) -> int:
-    """Few enough to stay in a CPU's cache; many enough to keep a GPU busy."""
-    return max(1, _PIXELS_PER_CALL.get(device.type, 1 << 20) // size**2)

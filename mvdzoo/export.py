@@ -13,10 +13,7 @@ def export_onnx(model: MultiViewDisentangler, path: PathLike) -> None:
     if find_spec("onnxscript") is None:
         raise ModuleNotFoundError('ONNX export needs an extra: pip install ".[onnx]" in a clone.')
     config = model.config
-    example = {
-        view.name: torch.rand(2, view.channels, config.size, config.size, device=model.device)
-        for view in config.views
-    }
+    example = {view.name: torch.rand(2, *view.shape, device=model.device) for view in config.views}
     batch = torch.export.Dim("batch")
     with atomic_path(path) as scratch:
         torch.onnx.export(

@@ -1,30 +1,125 @@
-"""Drawing pictures from cluster ids and specific codes."""
+"""Generating views from cluster ids and specific codes, and completing missing ones."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, cast
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from mvdzoo.data.inputs import Chunk
-from mvdzoo.data.pixels import resize, to_floats
-from mvdzoo.data.preprocess import edge_view
-from mvdzoo.inference import CODE_SIZE, in_pieces, shared_features, view_latents
+from mvdzoo.data.batch import Batch
+from mvdzoo.data.dataset import examples
+from mvdzoo.data.inputs import Inputs
+from mvdzoo.inference import Pass
+from mvdzoo.networks.decoders import Decoders
 from mvdzoo.networks.disentangler import DisentanglerNetwork
+from mvdzoo.pieces import Rows, in_pieces, join
 
-MAX_DRAWN_VALUES = 2**31  # 8 GiB of float32
+MAX_GENERATED_VALUES = 2**31  # 8 GiB of float32
 _SAMPLING_SCALE = 0.85  # the prior's tails hold the training data's oddest pictures
 
 
-def checked_cluster_ids(ids: Any, n_clusters: int) -> Tensor:
-    valid = f"Cluster ids must be whole numbers from 0 to {n_clusters - 1}"
+def generate(
+    network: DisentanglerNetwork, ids: Any, specific: Mapping[str, Any] | None, seed: int | None
+) -> dict[str, Tensor]:
+    """Every view of the items that have these clusters and specific codes."""
+    decoders, views = network.require_decoders(), network.config.view_names
+    names = network.config.clusters.names if network.config.clusters else ()
+    clusters = _checked_ids(ids, names).to(network.device)
+    if len(clusters) * sum(math.prod(decoders.vae(v).shape) for v in views) > MAX_GENERATED_VALUES:
+        raise ValueError(f"{len(clusters):,} items would pass the limit of 8 GiB. Ask for fewer.")
+    if specific is None:
+        codes = _sampled_codes(network, len(clusters), seed)
+    else:
+        codes = _checked_codes(network, specific, len(clusters))
+
+    def invert(view: str, values: Tensor) -> Tensor:
+        flow = decoders.vae(view).flow
+        return in_pieces(flow.inverse, flow.width, values, codes.select(view, clusters))
+
+    return _decode(decoders, clusters, codes.map(invert), views)
+
+
+def complete(items: Pass) -> dict[str, Tensor]:
+    """The views that any item lacks: its own value, else one derived, else one generated."""
+    network, decoders = items.network, items.network.require_decoders()
+    results = {view: Rows(len(items)) for view in incomplete_views(items.inputs)}
+    for batch, features in items if results else ():
+        shared = features.mean()
+        clusters = network.require_clusters().ids(shared)
+        latents = decoders.latents(batch, clusters)
+        generated = _decode(decoders, clusters, latents, list(results), network.projection(shared))
+        derived = network.config.derived(batch.values)
+        for view, rows in results.items():
+            for known, source in (
+                (derived, network.config.view(view).source),
+                (batch.values, view),
+            ):
+                if source and view in known and len(known[view]):
+                    generated[view][batch.has(source)] = decoders.vae(view).target(known[view])
+            rows.add(generated[view])
+    return {view: rows.tensor for view, rows in results.items()}
+
+
+def incomplete_views(inputs: Inputs) -> list[str]:
+    """The model's views that any item lacks; or, for poses under other names, the input's."""
+    views = inputs.config.view_names
+    wanted = views if inputs.columns.keys() <= set(views) else inputs.columns
+    return [v for v in wanted if v not in inputs.columns or not inputs.present(v).all()]
+
+
+def targets(network: DisentanglerNetwork, x: Any, view: str) -> Tensor:
+    """A view's real values in the form in which it is generated, NaN where it is missing."""
+    inputs, vae = Inputs(x, network.config), network.require_decoders().vae(view)
+    own = (
+        Batch({view: vae.target(batch.values[view])}, batch.has(view)[:, None])
+        for batch in inputs.batches(network.device)
+    )
+    return join((batch.spread(view).cpu() for batch in own), len(inputs))
+
+
+def _decode(
+    decoders: Decoders,
+    clusters: Tensor,
+    latents: Batch,
+    views: Sequence[str],
+    consistent: Tensor | None = None,
+) -> dict[str, Tensor]:
+    """`views` of every item. A latent that it lacks is predicted from its others."""
+    filled = {view: latents.spread(view, 0) for view in latents.values}
+    if not (filled.keys() >= set(views) and latents.present.all()):
+        vaes = clusters.new_tensor([decoders.vae_index(view) for view in filled])
+        known = torch.stack(list(filled.values()), 1), latents.present, clusters
+        hint = () if consistent is None else (consistent,)
+        completer = decoders.completer
+        predicted = in_pieces(partial(completer, vaes), completer.width * len(vaes), *known, *hint)
+        for view in views:
+            guess = predicted[:, decoders.vae_index(view)]
+            is_known = view in latents.values
+            filled[view] = (
+                filled[view].where(latents.has(view)[:, None], guess) if is_known else guess
+            )
+    by_view = {view: decoders.vae(view) for view in views}
+    return {
+        v: in_pieces(vae.generate, vae.width, filled[v], clusters) for v, vae in by_view.items()
+    }
+
+
+def _checked_ids(ids: Any, names: tuple[str, ...]) -> Tensor:
+    n_clusters = len(names)
+    valid = f"Give whole numbers from 0 to {n_clusters - 1}, or the names {examples(names)}"
+    if isinstance(ids, str | list | tuple):
+        by_name = {name: index for index, name in enumerate(names)}
+        listed = [ids] if isinstance(ids, str) else ids
+        ids = [by_name.get(entry, entry) if isinstance(entry, str) else entry for entry in listed]
     try:
         clusters: Tensor = torch.atleast_1d(ids if isinstance(ids, Tensor) else torch.tensor(ids))
     except (TypeError, ValueError, RuntimeError) as error:
         raise TypeError(f"{valid}, not {ids!r:.60}.") from error
     is_whole = not clusters.is_floating_point() and clusters.dtype != torch.bool
     if clusters.ndim > 1 or (len(clusters) and not is_whole):
-        raise ValueError(f"{valid} in a flat list, not {ids!r:.60}.")
+        raise ValueError(f"{valid}, in a flat list, not {ids!r:.60}.")
     clusters = clusters.long()
     outside = clusters[(clusters < 0) | (clusters >= n_clusters)]
     if len(outside):
@@ -32,15 +127,12 @@ def checked_cluster_ids(ids: Any, n_clusters: int) -> Tensor:
     return clusters
 
 
-def checked_codes(
-    network: DisentanglerNetwork, specific: Mapping[str, Any], count: int
-) -> dict[str, Tensor]:
-    """One code per id for each view given. A single code serves every id."""
+def _checked_codes(network: DisentanglerNetwork, specific: Mapping[str, Any], count: int) -> Batch:
+    """One code per id for each view given. A single code serves every id; NaN is no code."""
     if not isinstance(specific, Mapping) or not specific:
         raise TypeError("`specific` must map view names to codes, as `encode_specific` returns.")
-    codes = {}
+    codes, dim = {}, network.require_decoders().dim
     for view, values in specific.items():
-        dim = network.vae(view).dim
         code = torch.atleast_2d(torch.as_tensor(values, dtype=torch.float32, device=network.device))
         if code.shape not in ((count, dim), (1, dim)):
             raise ValueError(
@@ -48,76 +140,18 @@ def checked_codes(
                 f"{count} cluster ids need {(count, dim)} or {(1, dim)}."
             )
         codes[view] = code.expand(count, dim)
-    if not torch.stack([code.isfinite().all(1) for code in codes.values()]).any(0).all():
+    present = torch.stack([code.isfinite().all(1) for code in codes.values()], 1)
+    if not present.any(1).all():
         raise ValueError("An item's specific codes are NaN in every view. It needs at least one.")
-    return codes
+    return Batch.from_stacked(codes, torch.stack(list(codes.values()))[present.T], present)
 
 
-def sampled_codes(network: DisentanglerNetwork, count: int, seed: int | None) -> dict[str, Tensor]:
+def _sampled_codes(network: DisentanglerNetwork, count: int, seed: int | None) -> Batch:
     """Random codes. Fixed views follow the first one, so that all show one item."""
     config = network.config
     views = config.view_names if config.poses else config.view_names[:1]
     generator = None if seed is None else torch.Generator().manual_seed(seed)
-    # Drawn on the CPU, so that a seed gives the same pictures on every device.
-    noise = torch.randn(len(views), count, config.vae.dim, generator=generator)
-    return dict(zip(views, noise.mul_(_SAMPLING_SCALE).to(network.device), strict=True))
-
-
-def generate(
-    network: DisentanglerNetwork, clusters: Tensor, codes: Mapping[str, Tensor]
-) -> dict[str, Tensor]:
-    """Every view of the items that have these clusters and specific codes."""
-    config = network.config
-    if len(clusters) * len(config.views) * config.channels * config.vae.size**2 > MAX_DRAWN_VALUES:
-        raise ValueError(f"{len(clusters):,} items would pass the limit of 8 GiB. Ask for fewer.")
-    latents = {
-        view: in_pieces(network.vae(view).flow.inverse, CODE_SIZE, code, clusters)
-        for view, code in codes.items()
-    }
-    return draw(network, clusters, latents, config.view_names)
-
-
-def draw(
-    network: DisentanglerNetwork,
-    clusters: Tensor,
-    latents: Mapping[str, Tensor],
-    views: Iterable[str],
-    consistent: Tensor | None = None,
-) -> dict[str, Tensor]:
-    """Pictures of `views`. A latent that is absent or NaN is predicted from the item's others."""
-    config, views = network.config, list(views)
-    known = torch.stack(list(latents.values()), 1)
-    present = known.isfinite().all(2)
-    if not (latents.keys() >= set(views) and present.all()):
-        vaes = torch.tensor([config.vae_index(view) for view in latents], device=network.device)
-
-        def predict(
-            known: Tensor, present: Tensor, ids: Tensor, shared: Tensor | None = None
-        ) -> Tensor:
-            return cast(Tensor, network.completer(known, present, vaes, ids, shared))
-
-        hint = () if consistent is None else (consistent,)
-        predicted = in_pieces(predict, CODE_SIZE, known, present, clusters, *hint)
-        filled = {view: predicted[:, config.vae_index(view)] for view in views}
-        for index, view in enumerate(latents):
-            if view in filled:
-                filled[view] = latents[view].where(present[:, index, None], filled[view])
-        latents = filled
-    return {v: in_pieces(network.vae(v).draw, config.vae.size, latents[v], clusters) for v in views}
-
-
-def complete_chunk(
-    network: DisentanglerNetwork, chunk: Chunk, views: list[str]
-) -> dict[str, Tensor]:
-    """`views` of every item: its own picture, else one computed exactly, else one drawn."""
-    config, features = network.config, shared_features(network, chunk)
-    clusters = network.clusters_of(features)
-    latents = view_latents(network, chunk, clusters)
-    pictures = draw(network, clusters, latents, views, network.projection(features))
-    for view in views:
-        for source in (config.view(view).edge_of, view):
-            if source in chunk.pictures and len(chunk.pictures[source]):
-                own = chunk.pictures[source]
-                own = resize(to_floats(own if source == view else edge_view(own)), config.vae.size)
-                pictures[view][chunk.present.get(source, slice(None))] = own
-    return pictures
+    # Sampled on the CPU, so that a seed gives the same pictures on every device.
+    noise = torch.randn(len(views), count, network.require_decoders().dim, generator=generator)
+    noise = noise.mul_(_SAMPLING_SCALE).to(network.device)
+    return Batch.whole(dict(zip(views, noise, strict=True)))

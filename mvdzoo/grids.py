@@ -5,8 +5,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.data.pixels import to_bytes
 from mvdzoo.files import PathLike, atomic_path
+from mvdzoo.views.pixels import to_bytes
 
 
 def to_image(picture: Tensor) -> Image.Image:

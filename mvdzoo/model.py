@@ -1,8 +1,8 @@
 """The model that users hold."""
 
 import tempfile
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,18 +13,18 @@ from mvdzoo import generation
 from mvdzoo.checkpoints.cards import default_card
 from mvdzoo.checkpoints.sources import locate
 from mvdzoo.checkpoints.storage import refuse_to_overwrite, write_checkpoint
-from mvdzoo.data.inputs import Chunk, Inputs
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
-from mvdzoo.inference import Key, collect, shared_features, specific_codes, view_latents
+from mvdzoo.inference import Pass, for_inference
 from mvdzoo.networks.disentangler import DisentanglerNetwork
+from mvdzoo.pieces import Rows, join
 
 
 @dataclass(frozen=True)
 class Encoding:
     consistent: Tensor
-    probs: Tensor
-    specific: dict[str, Tensor]
+    probs: Tensor  # [N, 0] if the model has no fixed clusters
+    specific: dict[str, Tensor]  # empty if it has no specific code
 
 
 class MultiViewDisentangler(DisentanglerNetwork):
@@ -46,9 +46,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
         """Load a zoo name, a folder, or a Hub repo given as "owner/repo"."""
         target = resolve_device(device)
         checkpoint = locate(source, revision)
-        with torch.random.fork_rng(
-            devices=[]
-        ):  # loading must not shift the caller's random numbers
+        with torch.random.fork_rng(devices=[]):  # loading must not shift the caller's numbers
             model = cls(checkpoint.config)
         checkpoint.load_into(model.own_layers())
         model.card = checkpoint.card()
@@ -60,62 +58,87 @@ class MultiViewDisentangler(DisentanglerNetwork):
 
     @property
     def cluster_names(self) -> tuple[str, ...]:
-        return self.config.cluster_names
+        return self.config.clusters.names if self.config.clusters else ()
+
+    @cluster_names.setter
+    def cluster_names(self, names: Iterable[str]) -> None:
+        self.require_clusters()
+        assert self.config.clusters is not None
+        self.config = replace(self.config, clusters=self.config.clusters.renamed(names))
 
     @property
-    def n_clusters(self) -> int:
-        return len(self.config.cluster_names)
+    def n_clusters(self) -> int | None:
+        """None if the model has no fixed clusters."""
+        return len(self.cluster_names) or None
 
+    @torch.no_grad()
     def encode_consistent(self, x: Any) -> Tensor:
         """[N, D]: what the views share. Compare items by cosine similarity."""
-        return self._from_features(x, self.projection)
+        items = Pass(self, x, self.show_progress)
+        return join(map(items.network.consistent, items.item_features()), len(items))
 
     def encode_specific(self, x: Any) -> dict[str, Tensor]:
         """{view: [N, d]}: what only that view has. Rows are NaN where the view is missing."""
-        return self._encode(x, {})[0]
+        self.require_decoders()
+        return self.encode(x).specific
 
-    def cluster(self, x: Any) -> Tensor:
-        """[N]: each item's cluster id."""
-        return self._from_features(x, self.clusters_of)
+    @torch.no_grad()
+    def cluster(self, x: Any, n_clusters: int | None = None) -> Tensor:
+        """[N]: each item's cluster id.
 
+        With `n_clusters`, or without fixed clusters, these items are grouped among themselves.
+        """
+        if n_clusters is not None or self.clusters is None:
+            from mvdzoo.clustering.grouping import group  # scikit-learn is slow to import
+
+            return group(self.encode_consistent(x), n_clusters)
+        items = Pass(self, x, self.show_progress)
+        return join(map(items.network.require_clusters().ids, items.item_features()), len(items))
+
+    @torch.no_grad()
     def cluster_probs(self, x: Any) -> Tensor:
-        """[N, C]: each item's probability of each cluster."""
-        return self._from_features(x, self._probs)
+        """[N, C]: each item's probability of each fixed cluster."""
+        items = Pass(self, x, self.show_progress)
+        return join(map(items.network.require_clusters().probs, items.item_features()), len(items))
 
+    @torch.no_grad()
     def encode(self, x: Any) -> Encoding:
-        """Both codes and the cluster probabilities, from one pass over the pictures."""
-        specific, shared = self._encode(x, {"consistent": self.projection, "probs": self._probs})
-        return Encoding(specific=specific, **shared)
+        """Both codes and the cluster probabilities, from one pass over the input."""
+        items = Pass(self, x, self.show_progress)
+        network, clusters, decoders = items.network, items.network.clusters, items.network.decoders
+        consistent, probs = Rows(len(items)), Rows(len(items))
+        latents = {view: Rows(len(items)) for view in items.inputs.view_names}
+        for batch, features in items:
+            shared = features.mean()
+            consistent.add(network.consistent(shared))
+            probs.add(batch_probs := clusters.probs(shared) if clusters else shared[:, :0])
+            if decoders:
+                found = decoders.latents(batch, batch_probs.argmax(1))
+                for view, rows in latents.items():
+                    rows.add(found.spread(view))
+        specific = {}
+        if decoders:  # the flow is many small operations, so it runs once and not per batch
+            ids = probs.tensor.argmax(1)
+            specific = {v: decoders.specific(v, rows.tensor, ids) for v, rows in latents.items()}
+        return Encoding(consistent.tensor, probs.tensor, specific)
 
     @torch.no_grad()
     def generate(
         self, ids: Any, *, specific: Mapping[str, Any] | None = None, seed: int | None = None
     ) -> dict[str, Tensor]:
-        """{view: [N, C, H, W] in 0..1}: one item per cluster id.
+        """{view: [N, C, H, W] in 0..1}: one item per cluster id or name.
 
         Its style is random, or that of `specific`, as `encode_specific` returns it.
         """
-        clusters = generation.checked_cluster_ids(ids, self.n_clusters).to(self.device)
-        if specific is None:
-            codes = generation.sampled_codes(self, len(clusters), seed)
-        else:
-            codes = generation.checked_codes(self, specific, len(clusters))
-        return generation.generate(self, clusters, codes)
+        return generation.generate(for_inference(self), ids, specific, seed)
 
+    @torch.no_grad()
     def complete(self, x: Any) -> dict[str, Tensor]:
         """{view: [N, C, H, W] in 0..1} for each view that any item lacks.
 
         An item that has the view keeps its own picture.
         """
-        inputs = Inputs(x, self.config)
-        views = [
-            view
-            for view in self.view_names
-            if view not in inputs.columns or inputs.rows_without(view)
-        ]
-        if not views:
-            return {}
-        return self._run(inputs, lambda chunk: generation.complete_chunk(self, chunk, views))
+        return generation.complete(Pass(self, x, self.show_progress))
 
     def save_pretrained(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a checkpoint folder. A model that is already there is replaced only if asked."""
@@ -137,40 +160,3 @@ class MultiViewDisentangler(DisentanglerNetwork):
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
             return upload(Path(folder), repo, private=private, overwrite=overwrite, token=token)
-
-    def _probs(self, features: Tensor) -> Tensor:
-        return torch.softmax(self.head(features), 1)
-
-    def _encode(
-        self, x: Any, extras: Mapping[str, Callable[[Tensor], Tensor]]
-    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """The specific codes, and each of `extras` applied to the shared features."""
-
-        def compute(chunk: Chunk) -> dict[tuple[str, str], Tensor]:
-            features = shared_features(self, chunk)
-            clusters = self.clusters_of(features)
-            latents = view_latents(self, chunk, clusters)
-            shared = {"clusters": clusters} | {name: f(features) for name, f in extras.items()}
-            parts = {"latent": latents, "shared": shared}
-            return {(kind, name): parts[kind][name] for kind in parts for name in parts[kind]}
-
-        results = self._run(x, compute)
-        latents = {view: values for (kind, view), values in results.items() if kind == "latent"}
-        codes = specific_codes(self, latents, results["shared", "clusters"])
-        return codes, {name: results["shared", name] for name in extras}
-
-    def _from_features(self, x: Any, finish: Callable[[Tensor], Tensor]) -> Tensor:
-        return self._run(x, lambda chunk: {"": finish(shared_features(self, chunk))})[""]
-
-    @torch.no_grad()
-    def _run(self, x: Any, compute: Callable[[Chunk], Mapping[Key, Tensor]]) -> dict[Key, Tensor]:
-        inputs = x if isinstance(x, Inputs) else Inputs(x, self.config)
-        # In training mode BatchNorm would make an item's result depend on the others.
-        was_training = self.encoder.training
-        if was_training:
-            self.encoder.eval()
-        try:
-            return collect(inputs, self.device, compute, self.show_progress)
-        finally:
-            if was_training:
-                self.encoder.train()

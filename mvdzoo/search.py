@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.model import MultiViewDisentangler
-
-_SIMILARITIES_AT_ONCE = 1 << 23
+from mvdzoo.pieces import rows_at_once
 
 
 def search(
@@ -19,6 +18,6 @@ def search(
         raise ValueError(f"top must be at least 1, not {top}.")
     codes = map(model.encode_consistent, (queries, gallery))
     wanted, known = (F.normalize(code, out=code) for code in codes)
-    blocks = wanted.split(max(1, _SIMILARITIES_AT_ONCE // max(1, len(known))))
+    blocks = wanted.split(rows_at_once(len(known), known.device))
     found = [(block @ known.T).topk(min(top, len(known))) for block in blocks]
     return torch.cat([best.values for best in found]), torch.cat([best.indices for best in found])

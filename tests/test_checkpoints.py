@@ -19,7 +19,7 @@ def folder(model, tmp_path):
 
 def test_a_saved_model_reloads_exactly(folder):
     changed = load_model(folder)
-    changed.head.bias.data += 1e-5  # half precision cannot hold this
+    changed.clusters.head.bias.data += 1e-5  # half precision cannot hold this
     changed.save_pretrained(folder, overwrite=True)
     assert same_weights(load_model(str(folder)), changed)
     assert {p.name for p in folder.iterdir()} == {"config.json", "model.safetensors", "README.md"}
@@ -69,7 +69,10 @@ def test_an_unknown_name_lists_the_zoo():
     [
         (lambda raw: raw[: len(raw) // 2], "truncated"),
         (lambda raw: raw[:-1] + bytes([raw[-1] ^ 1]), "altered"),
-        (lambda raw: save({k: v for k, v in load(raw).items() if k != "head.bias"}), "head.bias"),
+        (
+            lambda raw: save({k: v for k, v in load(raw).items() if k != "clusters.head.bias"}),
+            "head.bias",
+        ),
         (lambda raw: save(load(raw) | {"extra": torch.ones(1)}), "extra"),
     ],
 )
@@ -83,11 +86,13 @@ def test_damaged_weights_are_refused(folder, damage, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "Upgrade mvdzoo"),
-        ({"size": 10**6}, "size must be"),
+        ({"format_version": 3}, "Upgrade mvdzoo"),
+        ({"views": [{"kind": "picture", "name": "a", "size": 10**6}]}, "size must be"),
         ({"vae": {"size": 1024, "hidden": [4096]}}, "limit"),
         ({"encoder": {"widths": [10**6] * 4}}, "widths must be"),
         ({"encoder": {"kind": "timm", "backbone": "local-dir:x"}}, "Unknown backbone"),
+        ({"views": [{"kind": "smell", "name": "a"}]}, "kind 'smell'"),
+        ({"poses": "no"}, "true or false"),
         ({"views": None}, "cannot be used"),
     ],
 )

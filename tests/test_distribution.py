@@ -55,7 +55,8 @@ def test_the_readmes_code_runs(tmp_path):
 
 
 def test_the_digits_example_runs(tmp_path):
-    python(ROOT / "examples/digits.py", cwd=tmp_path)
+    printed = python(ROOT / "examples/digits.py", cwd=tmp_path).stdout
+    assert "[7, 2, 1, 0, 4, 1, 4, 9, 5, 9]" in printed
     assert (tmp_path / "styles.png").is_file()
 
 
@@ -64,5 +65,5 @@ def test_the_digits_example_runs(tmp_path):
 def test_the_photos_example_runs(tmp_path, data_root):
     options = ("--objects", 4, "--effort", 0.05)
     output = python(ROOT / "examples/products.py", data_root, *options, cwd=tmp_path).stdout
-    assert "found the right object" in output
+    assert "found the right object for 4 of 4" in output
     assert (tmp_path / "run/report.html").is_file()

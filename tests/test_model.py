@@ -1,15 +1,21 @@
+import copy
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from helpers import accuracy, pil, python
+from helpers import accuracy, pil, python, same_weights
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from mvdzoo import MultiViewDisentangler
-from mvdzoo.data.preprocess import edge_view
+from mvdzoo.config import EncoderConfig, ModelConfig
+from mvdzoo.data.batch import Batch
 from mvdzoo.evaluation.disentanglement import psnr
 from mvdzoo.search import search
+from mvdzoo.views.picture import PictureView, edge_view
 
 CLOSE = {"atol": 2e-3, "rtol": 1e-3}
 CONTAINERS = {
@@ -73,7 +79,8 @@ def test_missing_views(model, images, edges):
     assert_close(model.encode_consistent(x), expected, **CLOSE)
     specific = model.encode_specific(x)
     assert specific["image"].isnan().all(1).tolist() == [False, True, False]
-    assert all(v.isfinite().all() for v in model.generate([1, 2, 3], specific=specific).values())
+    generated = model.generate([1, 2, 3], specific=specific)
+    assert [bool(view.isfinite().all()) for view in generated.values()] == [True, True]
     assert_close(model.complete(x)["image"][[0, 2]], images[[0, 2]] / 255)
     assert_close(model.complete(x)["edge"], edges[:3] / 255)
     unseen = model.encode_specific({"image": [None], "edge": [edges[0]]})
@@ -85,7 +92,7 @@ def test_an_empty_batch_gives_empty_results(model, empty):
     assert model.cluster(empty).shape == (0,)
     assert model.cluster_probs(empty).shape == (0, 10)
     assert model.encode_specific(empty)["edge"].shape == (0, model.config.vae.dim)
-    assert all(len(view) == 0 for view in model.complete(empty).values())
+    assert [len(view) for view in model.complete(empty).values()] == [0]
     assert model.generate([])["image"].shape == (0, 1, 28, 28)
 
 
@@ -110,8 +117,8 @@ def test_reconstructs_and_completes_the_item_itself(model, images, edges, labels
 
 
 def test_search_finds_an_item_from_its_other_view(model, images, edges):
-    _, found = search(model, {"edge": edges[:200]}, {"image": images}, top=3)
-    assert accuracy(found[:, 0], torch.arange(200)) > 0.9
+    _, found = search(model, {"edge": edges}, {"image": images}, top=3)
+    assert accuracy(found[:, 0], torch.arange(1000)) >= 0.97
 
 
 GOOD = np.zeros((2, 28, 28), np.uint8)
@@ -142,7 +149,7 @@ def test_bad_input_is_explained(model, x, message):
         model.cluster(x)
 
 
-@pytest.mark.parametrize("ids", [[10], [-1], [1.5], ["7"], [[1]], [True]])
+@pytest.mark.parametrize("ids", [[10], [-1], [1.5], ["seven"], [[1]], [True]])
 def test_bad_cluster_ids_are_explained(model, ids):
     with pytest.raises((ValueError, TypeError), match="0 to 9"):
         model.generate(ids)
@@ -174,3 +181,57 @@ def test_a_very_large_result_is_an_ordinary_tensor(model):
     torch.testing.assert_close(drawn[-2:], model.generate([3, 3], specific=code)["image"])
     drawn.requires_grad_().sum().backward()
     assert drawn.grad.shape == (11_000, 1, 28, 28)
+
+
+@pytest.mark.parametrize("cast", ["half", "bfloat16", "double"])
+def test_other_float_types_give_the_same_float32_results(model, images, edges, cast):
+    other = getattr(MultiViewDisentangler.from_pretrained("edge-mnist"), cast)()
+    x, loose = {"image": [None, *images[1:20]], "edge": edges[:20]}, {"atol": 0.2, "rtol": 0}
+    assert torch.equal(other.cluster(x), model.cluster(x))
+    assert_close(vars(other.encode(x)), vars(model.encode(x)), equal_nan=True, **loose)
+    assert_close(other.complete(x), model.complete(x), **loose)
+    assert_close(other.generate([1, 2], seed=0), model.generate([1, 2], seed=0), **loose)
+    assert torch.equal(other(images[:20] / 255)["logits"].argmax(1), model.cluster(images[:20]))
+
+
+def test_threads_never_change_a_model_that_is_in_train_mode(images):
+    config = ModelConfig((PictureView("image", size=16),), encoder=EncoderConfig("resnet18"))
+    model = MultiViewDisentangler(config).eval()
+    before, expected = copy.deepcopy(model), model.encode_consistent(images[:3])
+    with ThreadPoolExecutor(4) as pool:
+        for codes in pool.map(model.train().encode_consistent, [images[:3]] * 12):
+            assert_close(codes, expected)
+    assert all(layer.training for layer in model.modules())
+    assert same_weights(model, before)
+
+
+def test_a_model_without_clusters_or_decoders_is_ordinary(model, images, tmp_path):
+    bare = MultiViewDisentangler(replace(model.config, clusters=None, vae=None), model.encoder)
+    bare.projection = model.projection
+    bare.save_pretrained(tmp_path)
+    bare = MultiViewDisentangler.from_pretrained(tmp_path)
+    assert (bare.n_clusters, bare.cluster_names, bare.encode(images[:2]).specific) == (None, (), {})
+    assert bare.cluster(images[:60], n_clusters=4).unique().tolist() == [0, 1, 2, 3]
+    for method in (bare.cluster_probs, bare.encode_specific, bare.complete, bare.generate):
+        with pytest.raises(ValueError, match="`fit`"):
+            method(images[:2])
+
+
+def test_cluster_names_are_saved_and_can_be_generated(tmp_path):
+    named = MultiViewDisentangler.from_pretrained("edge-mnist")
+    named.cluster_names = list("abcdefghié")
+    named.save_pretrained(tmp_path)
+    named = MultiViewDisentangler.from_pretrained(tmp_path)
+    assert_close(named.generate(["é", 2, "a"], seed=0), named.generate([9, 2, 0], seed=0))
+    for names in (["a"], "abcdefghij", list("aabcdefghi"), range(10)):
+        with pytest.raises(ValueError, match="cluster"):
+            named.cluster_names = names
+
+
+@given(st.lists(st.lists(st.booleans(), min_size=3, max_size=3).filter(any), min_size=1))
+def test_a_batchs_mean_is_over_the_views_present(present):
+    present = torch.tensor(present)
+    dense = torch.rand(3, len(present), 2).where(present.T[..., None], torch.nan)
+    batch = Batch.from_stacked("abc", dense[present.T], present)
+    assert_close(batch.mean(), dense.nanmean(0))
+    assert_close(batch.spread("b"), dense[1], equal_nan=True)

@@ -10,17 +10,15 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 from sklearn.datasets import load_digits
 
-from mvdzoo.config import ViewConfig
-from mvdzoo.data.columns import as_column, load_rows
-from mvdzoo.data.framing import in_frame
-from mvdzoo.data.pictures import UnreadablePictureError, read_picture
-from mvdzoo.data.preprocess import edge_view
+from mvdzoo.views.framing import in_frame
+from mvdzoo.views.picture import PictureView, edge_view
+from mvdzoo.views.picture_files import UnreadablePictureError, read_picture
 
 COUNT = 150
 
 
-def prepared(batch, view, size=28):
-    return load_rows(as_column(batch), slice(None), view, size, torch.device("cpu"))[0]
+def prepared(batch, view):
+    return view.prepare(view.column(batch), torch.device("cpu"))
 
 
 def ink(digit, colour):
@@ -116,7 +114,7 @@ def test_exif_orientation(tmp_path, suffix, orientation, turn):
 
 
 def test_depth_maps_keep_one_scale():
-    view = ViewConfig("depth", white_level=8191)
+    view = PictureView("depth", white_level=8191)
     maps = [Image.fromarray(np.full((28, 28), v, np.uint16)) for v in (200, 4000, 8000)]
     assert prepared(maps, view)[:, 0, 0, 0].tolist() == [6, 125, 249]
 
@@ -124,7 +122,7 @@ def test_depth_maps_keep_one_scale():
 def test_a_cut_out_photo_lies_on_white():
     pixels = np.zeros((28, 28, 4), np.uint8)
     pixels[10:] = (200, 180, 0, 255)
-    result = prepared(Image.fromarray(pixels), ViewConfig("front", 3))[0]
+    result = prepared(Image.fromarray(pixels), PictureView("front", 3))[0]
     assert result[:, 0, 0].tolist() == [255, 255, 255]
     assert result[:, 20, 0].tolist() == [200, 180, 0]
 
@@ -150,7 +148,7 @@ def test_the_frame_test_is_the_same_for_few_and_many(model, images, down, across
 
 @given(order=st.permutations(range(12)), framed=st.booleans())
 def test_mixed_pictures_are_prepared_together_as_they_are_alone(model, images, order, framed):
-    view = model.config.views[0] if framed else ViewConfig("photo", 3)
+    view = model.config.views[0] if framed else PictureView("photo", 3)
     forms = ["rgb.bmp", "inverted.png", "faint.png", "black-ink.png", "16-bit.png", "large.png"]
     pictures = [FORMS[forms[i % 6]](pil(images[i])) for i in order]
     pictures[::2] = [

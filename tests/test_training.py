@@ -15,16 +15,18 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from mvdzoo import MultiViewDisentangler
+from mvdzoo.clustering import neighbours
+from mvdzoo.clustering.k_means import k_means
+from mvdzoo.clustering.mixture import unequal_or
+from mvdzoo.clustering.partition import estimate_n_clusters, partition
 from mvdzoo.config import EncoderConfig, VaeConfig
 from mvdzoo.data import read_dataset
 from mvdzoo.data.public import load_public
 from mvdzoo.evaluation import clustering_scores
-from mvdzoo.training import Recipe, clustering, fitting, load_recipe, loop, neighbours, run
+from mvdzoo.training import Recipe, fitting, load_recipe, loop, run
 from mvdzoo.training.augment import augment
-from mvdzoo.training.k_means import k_means
-from mvdzoo.training.mixture import unequal_or
-from mvdzoo.training.partition import estimate_n_clusters, partition
-from mvdzoo.training.recipe import RECIPES_FOLDER, Augmentation, Schedule
+from mvdzoo.training.recipe import DECODER_STAGES, RECIPES_FOLDER, Augmentation, Schedule
+from mvdzoo.training.stages import clustering
 
 SHORT = Schedule(20, 100, 16, 2e-3, rounds=2)
 TINY = Recipe(
@@ -32,7 +34,7 @@ TINY = Recipe(
     vae=VaeConfig(dim=4, hidden=(32,)),
     **dict.fromkeys(("contrastive", "clustering", "specific", "flow", "completion"), SHORT),
 )
-STAGE_ONE = replace(Recipe(), **dict.fromkeys(("specific", "flow", "completion"), SHORT))
+STAGE_ONE = Recipe().without(*DECODER_STAGES)
 load = MultiViewDisentangler.from_pretrained
 
 
@@ -178,13 +180,16 @@ def test_impossible_requests_are_explained(images):
         fit(images[:5], backbone="no-such-net")
 
 
-def test_a_collapse_is_undone(few, monkeypatch, caplog):
+def test_a_collapse_is_undone(few, monkeypatch, caplog, tmp_path):
     def all_into_one(self, batch_size):
         return -self.head(self.pairs.encode_pairs(batch_size)[1]).log_softmax(1)[:, 0].mean()
 
     monkeypatch.setattr(clustering.Clustering, "forward", all_into_one)
-    model = fit(few, recipe=replace(TINY, clustering=replace(SHORT, learning_rate=0.2)))
-    assert "collapsed" in caplog.text
+    model = fit(
+        few, recipe=replace(TINY, clustering=replace(SHORT, learning_rate=0.2)), out=tmp_path
+    )
+    assert json.loads((tmp_path / "training.json").read_text())["clustering_undone"]
+    assert not caplog.text
     assert len(model.cluster(few).unique()) == 3
 
 
@@ -216,9 +221,22 @@ def test_fine_tuning_keeps_the_base_and_its_names(model, images, labels):
     assert (tuned.cluster(turned) == labels[:400]).float().mean() > 0.96
 
 
+@pytest.mark.parametrize("names", [("Image", "EDGE"), ("scan", "outline")])
+def test_fine_tuning_prepares_views_of_any_name_as_the_base_does(model, digits, labels, names):
+    inverted = [255 - pictures[:200] for pictures in digits.views.values()]
+    data = dict(zip(names, inverted, strict=True))
+    tuned = fit(data, None, base=model, recipe=None, effort=0.05, decoders=False)
+    assert (tuned.cluster(data) == labels[:200]).float().mean() > 0.95
+
+
+def test_one_item_with_many_poses_costs_only_its_pictures(images):
+    poses = [list(images[:200]), *([image] + [None] * 199 for image in images[200:299])]
+    model = fit(replace(read_dataset(poses), naming="poses"))
+    assert model.encode(poses).specific["view99"][:, 0].isfinite().sum() == 1
+
+
 def test_slimming_keeps_the_clusters_and_reloads(model, images, tmp_path):
-    stages = ("contrastive", "clustering", "specific", "flow", "completion")
-    only = replace(Recipe(), **dict.fromkeys(stages, replace(SHORT, steps=0)))
+    only = STAGE_ONE.without("contrastive", "clustering")
     only = replace(only, slim_width=24, slimming=Schedule(200, 100, 64, 3e-3))
     fit(images[:600], None, base=model, recipe=only, out=tmp_path)
     slim = load(tmp_path)
@@ -244,9 +262,19 @@ def test_the_papers_settings_run(name):
     assert model.encode_consistent(list(pictures)).isfinite().all()
 
 
-def test_a_misspelt_recipe_setting_is_named(tmp_path):
-    (tmp_path / "mine.toml").write_text("contrastive = { step = 3 }")
-    with pytest.raises(ValueError, match="'step'"):
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("contrastive = { step = 3 }", "'step'"),
+        ('balanced = "false"', "balanced must be true or false"),
+        ("flow = { steps = 2.5 }", "steps must be a whole number"),
+        ("vae = 3", "vae must be a table"),
+        ('stages = ["partiton"]', "partiton"),
+    ],
+)
+def test_a_wrong_recipe_setting_is_named(tmp_path, line, message):
+    (tmp_path / "mine.toml").write_text(line)
+    with pytest.raises(ValueError, match=message):
         load_recipe(tmp_path / "mine.toml")
 
 
@@ -302,19 +330,19 @@ def test_two_stray_items_do_not_take_a_cluster_from_a_class(seed, count):
     torch.manual_seed(seed)
     points, truth = blobs([100] * count, seed)
     points[:2] = torch.eye(16)[-1]
-    found = unequal_or(partition(points, count, Recipe()), points, count)
+    found = unequal_or(partition(points, count, 10, 16), points, count)
     assert clustering_scores(truth[2:], found[2:])["acc"] == 100
 
 
 def test_clear_clusters_are_counted():
-    assert estimate_n_clusters(blobs([60, 50, 40, 30, 30], 0)[0], Recipe()) == 5
+    assert estimate_n_clusters(blobs([60, 50, 40, 30, 30], 0)[0], 10, 16) == 5
 
 
 def test_approximate_neighbours_agree_with_exact_ones(monkeypatch):
     points = F.normalize(torch.randn(4000, 4, generator=torch.Generator().manual_seed(0)))
     exact = (points @ points.T).fill_diagonal_(-2).topk(5).indices
     assert (neighbours.nearest_neighbours(points, 5) == exact).float().mean() > 0.999
-    monkeypatch.setattr(neighbours, "_EXACT_UP_TO", {})
+    monkeypatch.setattr(neighbours, "_EXACT_UP_TO", {"cpu": 0})
     assert (neighbours.nearest_neighbours(points, 5) == exact).float().mean() > 0.97
 
 

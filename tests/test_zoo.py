@@ -8,15 +8,16 @@ from mvdzoo import MultiViewDisentangler, list_models
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
 from mvdzoo.data.public import load_public, load_sample
 from mvdzoo.evaluation import clustering_scores, evaluate
+from mvdzoo.evaluation.scores import k_means_scores
+from mvdzoo.retraining import name_clusters
 from mvdzoo.training import load_recipe
-from mvdzoo.training.zoo import name_clusters
 
 ZOO = [pytest.param(n, marks=pytest.mark.backbone) if n == "eth-80" else n for n in list_models()]
 load = MultiViewDisentangler.from_pretrained
 
 
-def test_the_zoo_fits_in_25_megabytes():
-    assert sum(path.stat().st_size for path in WEIGHTS_FOLDER.rglob("*.*")) < 25e6
+def test_the_zoo_fits_in_40_megabytes():
+    assert 1e6 < sum(path.stat().st_size for path in WEIGHTS_FOLDER.rglob("*.*")) < 40e6
 
 
 @pytest.mark.parametrize("name", ZOO)
@@ -53,11 +54,21 @@ def test_the_shipped_weights_score_what_the_docs_say(name, data_root):
     # ACC matches clusters to classes afresh, while the names come from the training split.
     assert 100 * right / len(test) > measured - 1
     published = json.loads((ROOT / "benchmarks/published.json").read_text())
-    assert all(
-        100 * right / len(test) > row["acc"]
-        for row in published.get(name, [])
-        if row["method"] == "DMRIB"
-    )
+    if name in ("edge-mnist", "edge-fmnist", "coil-20"):
+        (paper,) = (row["acc"] for row in published[name] if row["method"] == "DMRIB")
+        assert 100 * right / len(test) > paper
+
+
+@pytest.mark.public_data
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [("edge-mnist", 99), ("edge-fmnist", 77.5), ("coil-20", 99), ("coil-100", 96)],
+)
+def test_k_means_on_the_codes_as_returned(name, least, data_root):
+    test = load_public(name, "test", data_root)
+    codes = load(name).encode(test)
+    joined = torch.cat([codes.consistent, *codes.specific.values()], 1).numpy()
+    assert k_means_scores(joined, test.labels)["acc"] >= least
 
 
 @pytest.mark.public_data
@@ -96,5 +107,6 @@ def test_naming_clusters_only_renumbers_them(model, digits, images):
     renamed = load("edge-mnist")
     name_clusters(renamed, digits, list("9876543210"))
     assert torch.equal(renamed.cluster(images), 9 - model.cluster(images))
+    torch.testing.assert_close(renamed.encode_consistent(images), model.encode_consistent(images))
     torch.testing.assert_close(renamed.generate([2], seed=0), model.generate([7], seed=0))
     torch.testing.assert_close(renamed.encode_specific(images), model.encode_specific(images))

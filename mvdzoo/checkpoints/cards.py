@@ -30,7 +30,7 @@ The model can draw pictures like its training pictures. Share it only with peopl
 def default_card(config: ModelConfig) -> str:
     return _CARD.format(
         views=len(config.views),
-        clusters=len(config.cluster_names),
+        clusters=len(config.clusters.names) if config.clusters else "its",
         size=config.size,
         encoder=config.encoder.backbone or config.encoder.kind,
     )

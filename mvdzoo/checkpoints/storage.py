@@ -1,16 +1,20 @@
 """A checkpoint folder: `config.json`, `model.safetensors` and `README.md`."""
 
 import hashlib
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+import mvdzoo.views  # noqa: F401 (it makes the kinds of view known)
 from mvdzoo.checkpoints.cards import is_default_card
+from mvdzoo.checkpoints.migration import FORMAT_VERSION, migrate_config, migrate_tensors
 from mvdzoo.config import ModelConfig
+from mvdzoo.fields import structure
 from mvdzoo.files import atomic_path, write_atomically
 
 CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
@@ -32,13 +36,22 @@ class Checkpoint:
     folder: Path
     config: ModelConfig
     weights_sha256: str
+    version: int
 
     @classmethod
     def open(cls, folder: Path) -> "Checkpoint":
         for name in (CONFIG, WEIGHTS):
             if not (folder / name).is_file():
                 raise FileNotFoundError(f"{folder} is not a model: it has no {name}.")
-        return cls(folder, *ModelConfig.from_json((folder / CONFIG).read_bytes()))
+        try:
+            fields = json.loads((folder / CONFIG).read_bytes())
+            version, sha256 = fields.pop("format_version"), fields.pop("weights_sha256")
+            config = structure(ModelConfig, migrate_config(fields, version), "the config")
+        except KeyError as error:
+            raise ValueError(f"{CONFIG} lacks {error}. Is it an mvdzoo model?") from error
+        except (TypeError, AttributeError, ValueError) as error:
+            raise ValueError(f"{CONFIG} cannot be used: {error}.") from error
+        return cls(folder, config, sha256, version)
 
     def card(self) -> str | None:
         return _read_card(self.folder)
@@ -47,7 +60,8 @@ class Checkpoint:
         """Fill every tensor of `module`, or fail."""
         path = self.folder / WEIGHTS
         try:
-            module.load_state_dict(safetensors.torch.load_file(path), strict=True)
+            tensors = migrate_tensors(safetensors.torch.load_file(path), self.version)
+            module.load_state_dict(tensors, strict=True)
         except safetensors.SafetensorError as error:
             raise ValueError(f"{path} is truncated or corrupt ({error}). {_FIX}") from error
         except RuntimeError as error:
@@ -70,7 +84,8 @@ def write_checkpoint(
     tensors = {name: _smallest_exact(tensor.detach().cpu()) for name, tensor in state.items()}
     with atomic_path(folder / CONFIG) as config_path, atomic_path(folder / WEIGHTS) as weights:
         weights.write_bytes(safetensors.torch.save(tensors))
-        config_path.write_bytes(config.to_json(sha256_of(weights)).encode())
+        header = {"format_version": FORMAT_VERSION, "weights_sha256": sha256_of(weights)}
+        config_path.write_bytes(json.dumps(header | asdict(config), indent=2).encode() + b"\n")
     if (old := _read_card(folder)) is None or is_default_card(old):
         write_atomically(folder / CARD, card)
 

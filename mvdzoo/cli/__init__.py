@@ -2,10 +2,10 @@
 
 import logging
 import sys
+from importlib import import_module
+from pkgutil import iter_modules
 
 import typer
-
-from mvdzoo.cli import making, using
 
 app = typer.Typer(
     help="Separate what the views of an item share from what each view alone has.",
@@ -15,8 +15,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.add_typer(using.app)
-app.add_typer(making.app)
+# A command is the file of its name, whose docstring is its example.
+for name in (found.name for found in iter_modules(__path__)):
+    if hasattr(module := import_module(f"{__name__}.{name}"), "command"):
+        app.command(name, epilog=module.__doc__)(module.command)
 
 
 def main() -> None:

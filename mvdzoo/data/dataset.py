@@ -1,4 +1,4 @@
-"""A set of items, each with one picture per view that it has."""
+"""A set of items: their ids, and a column of raw entries per view."""
 
 import re
 import unicodedata
@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from mvdzoo.config import MAX_VIEWS
-from mvdzoo.data.columns import ARRAY_TYPES, Column, map_pictures, take
-from mvdzoo.data.pictures import UnreadablePictureError, read_picture
+from mvdzoo.views.picture_arrays import ARRAY_TYPES, Array
+from mvdzoo.views.picture_files import UnreadablePictureError, map_pictures, read_picture
 
+Column = Array | Sequence[Any]  # one view's raw entry for each item
 # How the views meet a model's: by name; by position; as interchangeable poses; or as one
 # picture that is the model's first view.
 Naming = Literal["named", "ordered", "poses", "single"]
@@ -98,6 +99,12 @@ class MultiViewDataset:
 
     def __repr__(self) -> str:
         return f"<MultiViewDataset: {self.summary()}>"
+
+
+def take(column: Column, indices: Sequence[int]) -> Column:
+    if isinstance(column, ARRAY_TYPES):
+        return column[list(indices)]
+    return [column[index] for index in indices]
 
 
 def common_length(views: dict[str, Column]) -> int:

@@ -15,7 +15,7 @@ from mvdzoo.data.dataset import (
     natural_order,
 )
 from mvdzoo.data.layouts import Layout, detect_layout
-from mvdzoo.data.pictures import SUFFIXES, is_picture_name
+from mvdzoo.views.picture_files import SUFFIXES, is_picture_name
 
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 _FIELDS = ("item", "view", "pose", "label")

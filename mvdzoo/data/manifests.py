@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming, Row, from_rows
-from mvdzoo.data.pictures import is_picture_name
+from mvdzoo.views.picture_files import is_picture_name
 
 _HEADERS = {
     "item": ("id", "item", "item_id", "sku", "product", "product_id", "object", "name"),

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from mvdzoo.data.dataset import MultiViewDataset, Row, from_rows, natural_order
-from mvdzoo.data.preprocess import edge_view
 from mvdzoo.files import PathLike, atomic_path
+from mvdzoo.views.picture import edge_view
 
 SPLITS = ("train", "test")
 CACHE = Path.home() / ".cache" / "mvdzoo"

@@ -10,12 +10,12 @@ from typing import Any
 from torch.utils.data import Dataset
 
 from mvdzoo.data.array_files import read_array_file
-from mvdzoo.data.columns import Column, as_column
 from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming, common_length
 from mvdzoo.data.folders import read_folder
 from mvdzoo.data.manifests import read_manifest
-from mvdzoo.data.pictures import is_picture_name
 from mvdzoo.data.torch_datasets import read_torch_dataset
+from mvdzoo.views.picture import picture_column
+from mvdzoo.views.picture_files import is_picture_name
 
 logger = logging.getLogger("mvdzoo")
 
@@ -58,13 +58,13 @@ def read_dataset(
     return dataset
 
 
-def columns_of(batches: Any, channels: int | None = None) -> tuple[dict[str, Column], Naming]:
+def by_view(batches: Any) -> tuple[dict[str, Any], Naming]:
     """Batches in memory: a mapping, a list of 4-D batches in view order, or one bare batch."""
     if isinstance(batches, Mapping):
-        return {name: as_column(batch, channels) for name, batch in batches.items()}, "named"
+        return dict(batches), "named"
     if isinstance(batches, list | tuple) and batches and all(map(_is_batch, batches)):
-        return {f"view{i}": as_column(batch) for i, batch in enumerate(batches)}, "ordered"
-    return {SINGLE_VIEW: as_column(batches, channels)}, "single"
+        return {f"view{i}": batch for i, batch in enumerate(batches)}, "ordered"
+    return {SINGLE_VIEW: batches}, "single"
 
 
 def _is_batch(entry: Any) -> bool:
@@ -72,7 +72,8 @@ def _is_batch(entry: Any) -> bool:
 
 
 def _from_batches(batches: Any) -> MultiViewDataset:
-    views, naming = columns_of(batches)
+    given, naming = by_view(batches)
+    views = {name: picture_column(batch) for name, batch in given.items()}
     return MultiViewDataset([str(i) for i in range(common_length(views))], views, naming=naming)
 
 

@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from mvdzoo.data.columns import PICTURE_TYPES
 from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming
-from mvdzoo.data.pictures import is_picture_name
+from mvdzoo.views.picture_files import PICTURE_TYPES, is_picture_name
 
 _LABEL_KEYS = ("label", "labels", "target", "y")
 

@@ -11,7 +11,7 @@ from mvdzoo.evaluation.probes import leak, train_judge
 from mvdzoo.evaluation.scores import match_clusters, percent
 from mvdzoo.model import MultiViewDisentangler
 
-_DRAWN = 5000
+_GENERATED = 5000
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def disentanglement_scores(
     judge = train_judge(train.pictures, train.labels, classes)
     scores["judge_on_real"] = percent((judge(test.pictures) == test.labels).float().mean())
     named, meant = torch.tensor(list(match_clusters(train.labels, train.clusters).items())).T
-    donors = torch.randint(len(test.codes), (min(_DRAWN, 10 * len(test.codes)),))
+    donors = torch.randint(len(test.codes), (min(_GENERATED, 10 * len(test.codes)),))
     asked = torch.randint(len(named), donors.shape)
     other = (named[asked] != test.clusters[donors]) | (len(named) == 1)
     asked, donors = asked[other], donors[other]

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mvdzoo.data.pixels import resize
 from mvdzoo.evaluation.scores import percent
+from mvdzoo.views.pixels import resize
 
 _BATCH = 256
 _JUDGE_SIZE = 28

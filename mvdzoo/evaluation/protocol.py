@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from mvdzoo.data import MultiViewDataset, read_dataset
-from mvdzoo.data.inputs import Inputs
 from mvdzoo.evaluation.disentanglement import ViewSample, disentanglement_scores
 from mvdzoo.evaluation.scores import clustering_scores, k_means_scores, svm_scores
-from mvdzoo.inference import view_pictures
+from mvdzoo.generation import targets
 from mvdzoo.model import MultiViewDisentangler
 
 _FEWEST_ITEMS = 10
@@ -19,20 +18,25 @@ _FEWEST_ITEMS = 10
 
 @dataclass(frozen=True)
 class _Split:
-    inputs: Inputs
+    dataset: MultiViewDataset
     labels: Tensor
     clusters: Tensor
     consistent: Tensor
     specific: dict[str, Tensor]
 
     def joined(self, views: list[str]) -> Any:
-        """[S; P], with the prior's mean for a missing view."""
+        """Both codes side by side, with the prior's mean for a missing view."""
         codes = [self.specific[view].nan_to_num() for view in views]
         return torch.cat([self.consistent, *codes], 1).numpy()
 
-    def view(self, name: str) -> ViewSample:
+    def view(self, model: MultiViewDisentangler, name: str) -> ViewSample:
         has = self.specific[name][:, 0].isfinite()
-        parts = (view_pictures(self.inputs, name), self.specific[name], self.clusters, self.labels)
+        parts = (
+            targets(model, self.dataset, name),
+            self.specific[name],
+            self.clusters,
+            self.labels,
+        )
         return ViewSample(*(part[has] for part in parts))
 
 
@@ -72,7 +76,9 @@ def evaluate(
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(0)
         scores["specific"] = {
-            view: disentanglement_scores(model, view, known.view(view), unknown.view(view))
+            view: disentanglement_scores(
+                model, view, known.view(model, view), unknown.view(model, view)
+            )
             for view in (views[:1] if model.config.poses else views)
         }
     return scores
@@ -98,7 +104,7 @@ def _encode(
 ) -> _Split:
     encoding = model.encode(dataset)
     return _Split(
-        Inputs(dataset, model.config),
+        dataset,
         torch.tensor([classes[label] for label in _labels(dataset)]),
         encoding.probs.argmax(1).cpu(),
         encoding.consistent.cpu(),

@@ -1,1 +1,1 @@
-"""The layers of a model. They take prepared float pictures in 0..1."""
+"""The layers of a model."""

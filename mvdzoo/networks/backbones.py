@@ -12,8 +12,9 @@ from torch.nn import functional as F
 from mvdzoo.checkpoints.hub import download_file
 from mvdzoo.checkpoints.storage import WEIGHTS, require_hash, sha256_of
 from mvdzoo.config import EncoderConfig
-from mvdzoo.networks.encoders import Encoder
+from mvdzoo.networks.encoder import PictureEncoder
 
+_WIDTH_PER_PIXEL = 12  # between a small ViT and a ResNet
 _COLOUR_LEVELS = 6
 _COLOUR_GRID = 28
 
@@ -63,11 +64,12 @@ def _feature_dim(network: Any) -> int:
     return int(getattr(network, "head_hidden_size", network.num_features))
 
 
-class TimmBackbone(Encoder):
+class TimmBackbone(PictureEncoder):
     """A timm model that is trained. The checkpoint holds its weights."""
 
     def __init__(self, settings: EncoderConfig, size: int) -> None:
-        super().__init__()
+        super().__init__(3)
+        self.width = _WIDTH_PER_PIXEL * size**2
         self.settings, self.size = settings, size
         self.network = _create(settings, size, pretrained=False)
         self.dim = _feature_dim(self.network)
@@ -80,14 +82,15 @@ class TimmBackbone(Encoder):
         return _features(self.network, pictures)
 
 
-class FrozenBackbone(Encoder):
+class FrozenBackbone(PictureEncoder):
     """A timm model's unit-length features, then a colour histogram.
 
     Backbones are taught to ignore colour, yet it is what a product keeps from every angle.
     """
 
     def __init__(self, settings: EncoderConfig, size: int) -> None:
-        super().__init__()
+        super().__init__(3)
+        self.width = _WIDTH_PER_PIXEL * size**2
         self.network = _create(settings, size, pretrained=True).requires_grad_(False).eval()
         self.colour_dim = _COLOUR_LEVELS**3
         self.dim = _feature_dim(self.network) + self.colour_dim

@@ -9,6 +9,8 @@ _WIDTH = 192
 
 
 class Completer(nn.Module):
+    width = 3 * _WIDTH  # for each view
+
     def __init__(self, n_vaes: int, dim: int, consistent_dim: int, n_clusters: int) -> None:
         super().__init__()
         self.readers = nn.Parameter(torch.randn(n_vaes, dim, _WIDTH) / dim**0.5)
@@ -18,17 +20,17 @@ class Completer(nn.Module):
 
     def forward(
         self,
+        vaes: Tensor,
         latents: Tensor,
         present: Tensor,
-        vaes: Tensor,
         clusters: Tensor,
-        consistent: Tensor | None,
+        consistent: Tensor | None = None,
     ) -> Tensor:
         """From `latents` [N, V, d], which came from `vaes` [V], to one per VAE [N, n_vaes, d].
 
         The consistent code helps where there is one. An all-zero code counts as none.
         """
-        read = torch.einsum("nvd,vdw->nvw", latents.nan_to_num(), self.readers[vaes])
+        read = torch.einsum("nvd,vdw->nvw", latents, self.readers[vaes])
         weights = present / present.sum(1, keepdim=True).clamp_min(1)
         pooled = ((read + self.tags[vaes]).relu() * weights[..., None]).sum(1)
         if consistent is not None:

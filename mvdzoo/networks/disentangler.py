@@ -1,41 +1,66 @@
 """All of a model's layers, and the differentiable path through them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pkgutil import resolve_name
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from mvdzoo.config import ModelConfig
-from mvdzoo.data.pixels import resize, with_channels
-from mvdzoo.data.preprocess import edge_view
-from mvdzoo.networks.completer import Completer
-from mvdzoo.networks.encoders import Encoder, build_encoder
-from mvdzoo.networks.vae import ViewVae
+from mvdzoo.config import ClustersConfig, ModelConfig, VaeConfig
+from mvdzoo.data.batch import Batch
+from mvdzoo.networks.clusters import Clusters
+from mvdzoo.networks.decoders import Decoders
+from mvdzoo.networks.encoder import Encoder
 
 
 class DisentanglerNetwork(nn.Module):
     def __init__(self, config: ModelConfig, encoder: Encoder | None = None) -> None:
         super().__init__()
         self.config = config
-        n_clusters = len(config.cluster_names)
-        self.encoder = encoder or build_encoder(config)
+        self.encoder: Encoder = encoder or resolve_name(config.views[0].encoder)(config)
         self.projection = nn.Linear(self.encoder.dim, config.encoder.dim)
-        self.head = nn.Linear(self.encoder.dim, n_clusters)
-        self.vaes = nn.ModuleList(
-            ViewVae(config.vae, view.channels, n_clusters) for view in config.vae_views
-        )
-        self.completer = Completer(len(self.vaes), config.vae.dim, config.encoder.dim, n_clusters)
+        self.clusters: Clusters | None = None
+        self.decoders: Decoders | None = None
+        if config.clusters:
+            self.add_clusters(config.clusters)
+        if config.vae:
+            self.add_decoders(config.vae)
 
     @property
     def device(self) -> torch.device:
-        return self.head.weight.device
+        return self.projection.weight.device
 
-    def vae(self, view: str) -> ViewVae:
-        return cast(ViewVae, self.vaes[self.config.vae_index(view)])
+    def add_clusters(self, settings: ClustersConfig) -> Clusters:
+        self.config = replace(self.config, clusters=settings)
+        self.clusters = Clusters(settings, self.encoder.dim, self.config.encoder.dim)
+        return self.clusters.to(self.device)
 
-    def clusters_of(self, features: Tensor) -> Tensor:
-        return torch.argmax(self.head(features), -1)
+    def add_decoders(self, settings: VaeConfig) -> Decoders:
+        self.config = replace(self.config, vae=settings)
+        self.decoders = Decoders(self.config)
+        return self.decoders.to(self.device)
+
+    def require_clusters(self) -> Clusters:
+        if self.clusters is None:
+            raise ValueError(
+                "This model has no fixed clusters. Group items with cluster(x, n_clusters=k), "
+                "or train a model that has them with `fit`."
+            )
+        return self.clusters
+
+    def require_decoders(self) -> Decoders:
+        if self.decoders is None:
+            raise ValueError(
+                "This model has no decoders, which this job needs. "
+                "Train one that has them with `fit`, leaving decoders=True."
+            )
+        return self.decoders
+
+    def consistent(self, features: Tensor) -> Tensor:
+        projected = cast(Tensor, self.projection(features))
+        return self.clusters.consistent(projected, features) if self.clusters else projected
 
     def own_layers(self) -> nn.Module:
         """The same layers, less a frozen backbone: what a checkpoint holds."""
@@ -45,22 +70,25 @@ class DisentanglerNetwork(nn.Module):
         return layers
 
     def forward(self, x: Mapping[str, Tensor] | Sequence[Tensor] | Tensor) -> dict[str, Tensor]:
-        """`consistent`, `logits` and `specific_<view>`, with gradients.
+        """`consistent`, and where the model has them `logits` and `specific_<view>`.
 
         Takes float N×C×H×W pictures in 0..1 at `config.size`, and does no preprocessing.
         """
-        first, *others = self.config.views
         if isinstance(x, Tensor):
-            x = {first.name: x} | {v.name: edge_view(x) for v in others if v.edge_of == first.name}
+            x = {self.config.views[0].name: x}
+            x = {**x, **self.config.derived(x)}
         elif not isinstance(x, Mapping):
-            x = dict(zip(self.config.view_names, x, strict=True))
-        batches = [with_channels(pictures, self.config.channels) for pictures in x.values()]
-        features = torch.stack([self.encoder(batch) for batch in batches]).mean(0)
-        logits = self.head(features)
-        outputs = {"consistent": self.projection(features), "logits": logits}
-        clusters = logits.argmax(1)
-        for view, pictures in x.items():
-            vae = self.vae(view)
-            latents, _ = vae.posterior(resize(pictures, self.config.vae.size), clusters)
-            outputs[f"specific_{view}"] = vae.flow(latents, clusters)[0]
+            x = dict(zip((view.name for view in self.config.views), x, strict=True))
+        batch = Batch.whole({view: values.to(self.projection.weight) for view, values in x.items()})
+        features = batch.map(self.encoder.trace).mean()
+        outputs = {"consistent": self.consistent(features)}
+        if self.clusters is not None:
+            outputs["logits"] = self.clusters.head(features)
+        if self.decoders is not None:
+            clusters = outputs["logits"].argmax(1)
+            for view, values in batch.values.items():
+                vae = self.decoders.vae(view)
+                outputs[f"specific_{view}"] = vae.flow.codes(
+                    vae.latents(values, clusters), clusters
+                )
         return outputs

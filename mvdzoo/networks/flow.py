@@ -17,6 +17,8 @@ class ClusterFlow(nn.Module):
     invertible this costs no reconstruction quality. It starts as the identity.
     """
 
+    width = 8 * _WIDTH
+
     def __init__(self, dim: int, n_clusters: int) -> None:
         super().__init__()
         self.couplings = nn.ModuleList()
@@ -37,6 +39,9 @@ class ClusterFlow(nn.Module):
             log_scale, shift = self._step(index, latents, clusters)
             latents, stretch = torch.addcmul(shift, latents, log_scale.exp()), stretch + log_scale
         return latents, stretch
+
+    def codes(self, latents: Tensor, clusters: Tensor) -> Tensor:
+        return self.forward(latents, clusters)[0]
 
     def inverse(self, codes: Tensor, clusters: Tensor) -> Tensor:
         for index in reversed(range(_COUPLINGS)):

@@ -1,33 +1,63 @@
 """The conditional VAE that holds what one view alone has."""
 
+import math
 from itertools import pairwise
 from typing import cast
 
 from torch import Tensor, nn
 
-from mvdzoo.config import VaeConfig
+from mvdzoo.config import ModelConfig, View
 from mvdzoo.networks.flow import ClusterFlow
 from mvdzoo.networks.mlp import ConditionedMlp
+from mvdzoo.views.pixels import resize, to_floats
 
 
 class ViewVae(nn.Module):
-    def __init__(self, config: VaeConfig, channels: int, n_clusters: int) -> None:
+    """What every kind of view's decoder offers."""
+
+    shape: tuple[int, ...]  # of one generated value
+    width: int  # numbers that one value takes at the widest layer
+    flow: ClusterFlow
+
+    def target(self, values: Tensor) -> Tensor:
+        """Prepared values in the form in which they are generated."""
+        raise NotImplementedError
+
+    def posterior(self, targets: Tensor, clusters: Tensor) -> tuple[Tensor, Tensor]:
+        """Mean and log variance of the latent, which the flow turns into the specific code."""
+        raise NotImplementedError
+
+    def generate(self, latents: Tensor, clusters: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def latents(self, values: Tensor, clusters: Tensor) -> Tensor:
+        return self.posterior(self.target(values), clusters)[0]
+
+
+class PictureVae(ViewVae):
+    def __init__(self, config: ModelConfig, view: View) -> None:
         super().__init__()
-        self.dim = config.dim
-        self.inner_shape = height, width, depth = config.inner_shape(channels)
-        sizes = (height * width * depth, *config.hidden)
+        assert config.vae is not None
+        assert config.clusters is not None
+        settings, channels, n_clusters = config.vae, view.shape[0], len(config.clusters.names)
+        self.shape = channels, settings.size, settings.size
+        self.width = max(math.prod(view.shape), 4 * settings.size**2, *settings.hidden)
+        self.inner_shape = settings.inner_shape(channels)
+        sizes = (math.prod(self.inner_shape), *settings.hidden)
         self.down, self.up = nn.Sequential(), nn.Sequential()
-        for outer, inner in pairwise((channels, *config.widths)):
+        for outer, inner in pairwise((channels, *settings.widths)):
             self.down.extend([nn.Conv2d(outer, inner, 4, 2, 1), nn.ReLU(inplace=True)])
             self.up.insert(0, nn.ConvTranspose2d(inner, outer, 4, 2, 1))
             self.up.insert(0, nn.ReLU(inplace=True))
-        self.encoder = ConditionedMlp((*sizes, 2 * config.dim), n_clusters)
-        self.decoder = ConditionedMlp((config.dim, *reversed(sizes)), n_clusters)
-        self.flow = ClusterFlow(config.dim, n_clusters)
+        self.encoder = ConditionedMlp((*sizes, 2 * settings.dim), n_clusters)
+        self.decoder = ConditionedMlp((settings.dim, *reversed(sizes)), n_clusters)
+        self.flow = ClusterFlow(settings.dim, n_clusters)
 
-    def posterior(self, pictures: Tensor, clusters: Tensor) -> tuple[Tensor, Tensor]:
-        """Mean and log variance of the latent, which the flow turns into the specific code."""
-        flat = self.down(pictures).permute(0, 2, 3, 1).flatten(1)
+    def target(self, values: Tensor) -> Tensor:
+        return resize(values if values.is_floating_point() else to_floats(values), self.shape[1])
+
+    def posterior(self, targets: Tensor, clusters: Tensor) -> tuple[Tensor, Tensor]:
+        flat = self.down(targets).permute(0, 2, 3, 1).flatten(1)
         mean, log_variance = self.encoder(flat, clusters).chunk(2, dim=1)
         return mean, log_variance
 
@@ -35,5 +65,5 @@ class ViewVae(nn.Module):
         inner = self.decoder(latents, clusters).unflatten(1, self.inner_shape)
         return cast(Tensor, self.up(inner.permute(0, 3, 1, 2)))
 
-    def draw(self, latents: Tensor, clusters: Tensor) -> Tensor:
+    def generate(self, latents: Tensor, clusters: Tensor) -> Tensor:
         return self.logits(latents, clusters).sigmoid_()

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.data.inputs import Chunk, Inputs
-from mvdzoo.inference import collect, features_by_view
+from mvdzoo.data.batch import Batch
+from mvdzoo.data.inputs import Inputs
+from mvdzoo.inference import Pass
 from mvdzoo.model import MultiViewDisentangler
 
 
@@ -49,26 +50,16 @@ class Findings:
 
 
 @torch.no_grad()
-def examine(model: MultiViewDisentangler, inputs: Inputs, known: Tensor | None = None) -> Findings:
-    """`known` features, [items, views, D], spare the pass over the pictures."""
-
-    def look(features: Tensor) -> dict[str, Tensor]:
-        present, shared = features[..., 0].isfinite(), features.nanmean(0)
-        codes = model.projection(features)
+def examine(model: MultiViewDisentangler, inputs: Inputs, known: Batch | None = None) -> Findings:
+    """`known` features spare the pass over the pictures."""
+    items = Pass(model, inputs, model.show_progress)
+    network, clusters, parts = items.network, items.network.require_clusters(), []
+    for features in (features for _, features in items) if known is None else [known]:
+        shared, present = features.mean(), features.present.T
+        per_view = torch.stack([features.spread(view) for view in features.values])
+        codes = network.projection(per_view)
         cosines = F.cosine_similarity(codes, codes.nansum(0) - codes, dim=2)
-        lowest = cosines.where(present, torch.inf).amin(0)
-        return {
-            "consistent": model.projection(shared),
-            "probs": model.head(shared).softmax(1),
-            "view_clusters": model.clusters_of(features).where(present, -1).T,
-            "agreement": lowest.where(present.sum(0) > 1, torch.nan),
-        }
-
-    def encode(chunk: Chunk) -> dict[str, Tensor]:
-        return look(features_by_view(model, chunk))
-
-    if known is None:
-        results = collect(inputs, model.device, encode, model.show_progress)
-    else:
-        results = look(known.transpose(0, 1))
-    return Findings(**{name: values.cpu() for name, values in results.items()})
+        lowest = cosines.where(present, torch.inf).amin(0).where(present.sum(0) > 1, torch.nan)
+        alone = clusters.head(per_view).argmax(2).where(present, -1).T
+        parts.append((network.consistent(shared), clusters.probs(shared), alone, lowest))
+    return Findings(*(torch.cat(part).cpu() for part in zip(*parts, strict=True)))

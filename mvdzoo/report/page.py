@@ -12,11 +12,12 @@ from PIL import Image
 from torch import Tensor
 
 from mvdzoo.data import MultiViewDataset, read_dataset
+from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.evaluation.scores import clustering_scores
 from mvdzoo.files import PathLike, write_atomically
+from mvdzoo.generation import targets
 from mvdzoo.grids import to_image
-from mvdzoo.inference import view_pictures
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.report import plots
 from mvdzoo.report.findings import Findings, examine
@@ -25,7 +26,6 @@ from mvdzoo.report.findings import Findings, examine
 _GALLERY_CLUSTERS, _GALLERY_ITEMS = 100, 8
 _SLIDER_CLUSTERS, _SLIDERS = 12, 6
 _DISAGREEING, _VIEWS_PER_ITEM = 18, 4
-_THUMBNAIL = 64
 _SAMPLED_ITEMS = 20_000
 
 
@@ -36,7 +36,7 @@ def write_report(
     *,
     losses: Mapping[str, Sequence[float]] | None = None,
     sample: bool = False,
-    features: Callable[[Tensor], Tensor] | None = None,
+    features: Callable[[Tensor], Batch] | None = None,
 ) -> None:
     """Write one self-contained HTML page. With `sample`, it examines at most 20,000 items.
 
@@ -50,10 +50,10 @@ def write_report(
         dataset = dataset.subset(rows := plots.spread_evenly(len(dataset), _SAMPLED_ITEMS))
     inputs = Inputs(dataset, model.config)
     known = features(torch.tensor(rows, device=model.device)) if features else None
-    findings = examine(model.eval(), inputs, known)
+    findings = examine(model, inputs, known)
 
-    sizes = findings.clusters.bincount(minlength=model.n_clusters).tolist()
-    largest = sorted(range(model.n_clusters), key=lambda cluster: -sizes[cluster])
+    sizes = findings.clusters.bincount(minlength=len(model.cluster_names)).tolist()
+    largest = sorted(range(len(model.cluster_names)), key=lambda cluster: -sizes[cluster])
     filled = [cluster for cluster in largest if sizes[cluster]]
     galleries = {
         cluster: findings.typical_and_doubtful(cluster, _GALLERY_ITEMS)
@@ -87,7 +87,7 @@ def write_report(
         traversals={
             c: plots.traversals(model, c, _SLIDERS) for c in sorted(filled[:_SLIDER_CLUSTERS])
         },
-        sliders=min(_SLIDERS, model.config.vae.dim),
+        sliders=min(_SLIDERS, model.require_decoders().dim),
         steps=len(plots.TRAVERSAL_STEPS),
         curves=plots.plot_losses(losses) if losses else None,
     )
@@ -118,11 +118,7 @@ def _items(
         wanting = [index for index in indices if len(items[index]["views"]) < views]
         wanting = [index for index in wanting if findings.view_clusters[index, column] >= 0]
         if wanting:
-            pictures = view_pictures(
-                Inputs(dataset.subset(wanting), model.config),
-                view,
-                min(_THUMBNAIL, model.config.size),
-            )
+            pictures = targets(model, dataset.subset(wanting), view)
             for index, picture in zip(wanting, torch.unbind(pictures), strict=True):
                 cluster = int(findings.view_clusters[index, column])
                 items[index]["views"].append(

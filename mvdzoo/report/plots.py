@@ -15,9 +15,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.data import MultiViewDataset, read_dataset
-from mvdzoo.data.inputs import Inputs
+from mvdzoo.generation import targets
 from mvdzoo.grids import grid
-from mvdzoo.inference import view_pictures
 from mvdzoo.model import MultiViewDisentangler
 
 MAP_ITEMS = 1500
@@ -37,7 +36,7 @@ def cluster_colour(cluster: int) -> str:
 
 def samples(model: MultiViewDisentangler, rows: int = 4, seed: int = 0) -> Image.Image:
     """New pictures of the first view: a column per cluster."""
-    clusters = spread_evenly(model.n_clusters, _COLUMNS)
+    clusters = spread_evenly(len(model.cluster_names), _COLUMNS)
     drawn = model.generate(clusters * rows, seed=seed)[model.view_names[0]]
     return grid(list(drawn.split(len(clusters))))
 
@@ -47,17 +46,16 @@ def reconstructions(model: MultiViewDisentangler, data: Any) -> Image.Image:
     items = _some_items(data, _COLUMNS)
     encoding = model.encode(items)
     drawn = model.generate(encoding.probs.argmax(1), specific=encoding.specific)
-    inputs = Inputs(items, model.config)
     views = [view for view in encoding.specific if view in drawn][:_SHOWN_VIEWS]
-    return grid([row for view in views for row in (view_pictures(inputs, view), drawn[view])])
+    return grid([row for view in views for row in (targets(model, items, view), drawn[view])])
 
 
 def style_swaps(model: MultiViewDisentangler, data: Any, rows: int = 6) -> Image.Image:
     """Each row: a real picture, then its specific code drawn in other clusters."""
     items = _some_items(data, 4 * rows)
     view, codes = next(iter(model.encode_specific(items).items()))
-    real = view_pictures(Inputs(items, model.config), view)
-    clusters = spread_evenly(model.n_clusters, _COLUMNS - 1)
+    real = targets(model, items, view)
+    clusters = spread_evenly(len(model.cluster_names), _COLUMNS - 1)
     usable = codes[:, 0].isfinite().nonzero().flatten().tolist() or [0]
     lines = []
     for index in (usable[i] for i in spread_evenly(len(usable), rows)):
@@ -68,7 +66,7 @@ def style_swaps(model: MultiViewDisentangler, data: Any, rows: int = 6) -> Image
 
 def traversals(model: MultiViewDisentangler, cluster: int = 0, dims: int = 6) -> Image.Image:
     """Each row moves one dimension of the first view's specific code from −2.5 to 2.5."""
-    view, dim = model.view_names[0], model.config.vae.dim
+    view, dim = model.view_names[0], model.require_decoders().dim
     codes = (torch.eye(dim)[:dims, None] * TRAVERSAL_STEPS[:, None]).flatten(0, 1)
     drawn = model.generate([cluster] * len(codes), specific={view: codes})[view]
     return grid(list(drawn.split(len(TRAVERSAL_STEPS))))

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.data.pixels import to_floats
 from mvdzoo.training.recipe import Augmentation
+from mvdzoo.views.pixels import to_floats
 
 _WAVES = [(across, down) for across in range(4) for down in range(4) if across + down > 1]
 _ERASED_HALF_SIDE = 0.3

@@ -1,59 +1,68 @@
 """The encoder's features of the training items."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 from tqdm.auto import tqdm
 
-from mvdzoo.inference import picture_features
-from mvdzoo.networks.encoders import Encoder
+from mvdzoo.clustering.components import partial_whitening
+from mvdzoo.clustering.k_means import sample_rows
+from mvdzoo.data.batch import Batch
+from mvdzoo.networks.disentangler import DisentanglerNetwork
+from mvdzoo.networks.encoder import PictureEncoder
+from mvdzoo.pieces import in_pieces
 from mvdzoo.training.run import Run
 from mvdzoo.training.store import PictureStore
 
 _SAMPLE_PICTURES = 16_384
+_PICTURES_BETWEEN_SAVES = 256
 
 
 class Features:
-    """Computed on demand and a block at a time, unless the encoder is frozen and they are kept."""
+    """Computed on demand. A frozen encoder sees each picture once, also in a resumed run."""
 
-    def __init__(self, encoder: Encoder, store: PictureStore) -> None:
-        self.encoder, self.store = encoder, store
+    def __init__(self, network: DisentanglerNetwork, store: PictureStore, run: Run) -> None:
+        self.network, self.store = network, store
         self._kept: Tensor | None = None
+        if network.config.encoder.frozen:
+            slots = torch.arange(store.n_pictures, device=store.device)
+            blocks = tqdm(
+                slots.split(_PICTURES_BETWEEN_SAVES), "backbone", disable=not run.progress
+            )
+            self._kept = torch.cat(
+                [run.once(f"features-{i}", partial(self._encode, b)) for i, b in enumerate(blocks)]
+            )
 
-    def keep(self, run: Run) -> None:
-        """Encode each picture once. A resumed run finds the blocks that were finished."""
-        blocks = torch.arange(self.store.n_pictures, device=self.store.device).split(256)
-        parts = [
-            run.once(f"features-{index}", lambda slots=slots: self._encode(slots))  # type: ignore[misc]
-            for index, slots in enumerate(tqdm(blocks, "backbone", disable=not run.progress))
-        ]
-        self._kept = torch.cat(parts)
+    @property
+    def encoder(self) -> PictureEncoder:
+        return cast(PictureEncoder, self.network.encoder)
 
-    def per_view(self, items: Tensor) -> Tensor:
-        """[items, views, D], NaN where the view is missing."""
-        slots, present = self.store.slots[items], self.store.present[items]
-        features = torch.full((*slots.shape, self.encoder.dim), torch.nan, device=slots.device)
-        found = slots[present]
-        features[present] = self._encode(found) if self._kept is None else self._kept[found]
-        return features
+    def of(self, items: Tensor) -> Batch:
+        return self.store.batch(
+            items, self._encode if self._kept is None else self._kept.__getitem__
+        )
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Tensor:
         """`function` of every item's mean features."""
-        blocks = self.store.item_blocks()
-        return torch.cat([function(self.per_view(items).nanmean(1)) for items in blocks])
+        return self.store.map_items(lambda items: function(self.of(items).mean()))
 
     def sample_items(self, among: Tensor | None = None) -> Tensor:
         """Some random items: enough to estimate a covariance."""
         count = max(2, _SAMPLE_PICTURES * len(self.store) // self.store.n_pictures)
-        among = torch.arange(len(self.store), device=self.store.device) if among is None else among
-        return among[torch.randperm(len(among), device=among.device)[:count]]
+        return sample_rows(self.store.items if among is None else among, count)
 
-    def sample(self, among: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Such items, and their features per view."""
-        items = self.sample_items(among)
-        return items, torch.cat([self.per_view(block) for block in self.store.item_blocks(items)])
+    def sample(self) -> Batch:
+        return self.of(self.sample_items())
+
+    def graph_embedding(self) -> Tensor:
+        """The unit vectors among which an item's neighbours are sought."""
+        return F.normalize(self.map(partial_whitening(self.sample().mean())))
 
     @torch.no_grad()
     def _encode(self, slots: Tensor) -> Tensor:
-        return picture_features(self.encoder.eval(), self.store.pictures(slots))
+        encoder = self.encoder.eval()
+        return in_pieces(lambda s: encoder.features(self.store.pictures(s)), encoder.width, slots)

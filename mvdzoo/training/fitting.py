@@ -1,10 +1,12 @@
 """`fit`: one call from pictures to a trained model."""
 
+import copy
 import hashlib
 import json
 import logging
 import operator
 from dataclasses import asdict, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +14,17 @@ import safetensors.torch
 import torch
 
 from mvdzoo.checkpoints.storage import refuse_to_overwrite
-from mvdzoo.config import MAX_CLUSTERS, ModelConfig, require_int
+from mvdzoo.clustering.grouping import require_clusters_fit
+from mvdzoo.config import ModelConfig
 from mvdzoo.data import MultiViewDataset, read_dataset
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike, write_atomically
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training import planning
-from mvdzoo.training.recipe import Recipe, load_recipe
+from mvdzoo.training.recipe import DECODER_STAGES, ENCODER_STAGES, Recipe, load_recipe
 from mvdzoo.training.run import Run, process_group
-from mvdzoo.training.stages import Training
+from mvdzoo.training.state import Training
 from mvdzoo.training.store import PictureStore
 
 logger = logging.getLogger("mvdzoo")
@@ -40,6 +43,7 @@ def fit(
     train_backbone: bool = False,
     recipe: PathLike | Recipe | None = None,
     balanced: bool | None = None,
+    decoders: bool = True,
     effort: float = 1.0,
     max_minutes: float | None = None,
     device: DeviceLike = None,
@@ -58,6 +62,7 @@ def fit(
         train_backbone: Train the timm backbone too. By default it is frozen.
         recipe: A bundled recipe's name, a TOML file or a `Recipe`. By default it fits the data.
         balanced: Whether the clusters are known to be of about one size.
+        decoders: False trains stage 1 alone, for those who only cluster and search.
         effort: Multiplies the length of every stage.
         max_minutes: Shorten the stages to end in about this time. Such a run does not repeat.
         device: By default CUDA where there is one.
@@ -86,11 +91,14 @@ def fit(
         if balanced is not None:
             settings = replace(settings, balanced=balanced)
         _require_enough(len(dataset), settings.n_clusters)
-        settings = settings.scaled(effort)
+        settings = settings.scaled(effort).without(*(() if decoders else DECODER_STAGES))
+        if config.encoder.frozen:
+            settings = settings.without(*ENCODER_STAGES)
 
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
-        store = PictureStore(Inputs(dataset, config), target, folder, run.progress)
+        inputs = Inputs(dataset, config)
+        store = PictureStore(inputs, target, folder, run.progress)
         record = {
             "seed": seed,
             "pictures": store.sha256,
@@ -101,19 +109,24 @@ def fit(
         run.claim(record)
         cuda = [target] if target.type == "cuda" else []
         with torch.random.fork_rng(devices=cuda), torch.enable_grad():
-            training = Training(run, store, config, settings, base)
-            model, cut = training.train()
-        model.zero_grad()
+            run.reseed("encoder")
+            model = MultiViewDisentangler(config, copy.deepcopy(base.encoder) if base else None)
+            if base is None:
+                model.encoder.prepare_training()
+            training = Training(run, settings, inputs, store, model.float().to(target), base)
+            for stage in settings.stages:
+                import_module(f"mvdzoo.training.stages.{stage}").train(training)
+        model.eval().zero_grad()
 
         if folder and run.leads:
-            results = {"settings": record, "normalised_cut": cut, "losses": run.history}
+            results = {"settings": record, **training.findings, "losses": run.history}
             write_atomically(folder / RECORD, json.dumps(results))
             model.save_pretrained(folder, overwrite=overwrite)
             run.discard_progress()
             if report:
                 from mvdzoo.report import write_report  # matplotlib is slow to import
 
-                kept = training.features.per_view if config.encoder.frozen else None
+                kept = training.features.of if config.encoder.frozen else None
                 write_report(
                     model, dataset, folder / REPORT, losses=run.history, sample=True, features=kept
                 )
@@ -135,17 +148,17 @@ def _plan(
         recipe = planning.with_backbone(recipe, backbone, train_backbone)
         return planning.plan_config(dataset, pictures, recipe), recipe
     old = base.config
-    recipe = recipe or load_recipe("photos-trained" if old.vae.widths else "fine-tune")
+    of_photos = old.encoder.pretrained or (old.vae is not None and bool(old.vae.widths))
+    recipe = recipe or load_recipe("photos-trained" if of_photos else "fine-tune")
+    recipe = replace(recipe, stages=("inherit", *recipe.stages), size=old.size, encoder=old.encoder)
     n_clusters = recipe.n_clusters or base.n_clusters
-    recipe = replace(recipe, n_clusters=n_clusters, size=old.size, encoder=old.encoder, vae=old.vae)
+    recipe = replace(recipe, n_clusters=n_clusters, vae=old.vae or recipe.vae)
     return planning.plan_fine_tuning(dataset, pictures, recipe, old), recipe
 
 
 def _require_enough(n_items: int, n_clusters: int | None) -> None:
     if n_clusters is not None:
-        require_int("n_clusters", operator.index(n_clusters), 1, MAX_CLUSTERS)
-        if n_items < n_clusters:
-            raise ValueError(f"{n_items} items cannot fill {n_clusters} clusters. Ask for fewer.")
+        require_clusters_fit(n_items, n_clusters)
     if n_items < _FEWEST_ITEMS:
         raise ValueError(f"Training needs at least {_FEWEST_ITEMS} items, and got {n_items}.")
 

@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 from statistics import median
-from typing import Any
+from typing import Any, cast
 
 import torch
 
-from mvdzoo.config import EncoderConfig, ModelConfig, ViewConfig
-from mvdzoo.data.batches import checked_tensor
-from mvdzoo.data.columns import ARRAY_TYPES, Column, raw_picture
-from mvdzoo.data.dataset import MultiViewDataset
-from mvdzoo.data.preprocess import edge_view
+from mvdzoo.config import EncoderConfig, ModelConfig
+from mvdzoo.data.dataset import Column, MultiViewDataset
 from mvdzoo.training.recipe import Recipe, load_recipe
+from mvdzoo.views.picture import PictureView, edge_view, raw_picture
+from mvdzoo.views.picture_arrays import ARRAY_TYPES, checked_tensor
 
 _SURVEYED = 48  # pictures per view
 _LARGEST_SMALL_PICTURE = 48
@@ -67,7 +66,7 @@ def with_backbone(recipe: Recipe, backbone: str | None, train_backbone: bool) ->
 
 
 def plan_config(dataset: MultiViewDataset, pictures: Survey, recipe: Recipe) -> ModelConfig:
-    """The config of a new model, with one cluster until their number is known."""
+    """The config of a new model. Stages add its clusters and decoders."""
     views = [
         _view_config(name, found, dataset.views[name], recipe) for name, found in pictures.items()
     ]
@@ -76,43 +75,51 @@ def plan_config(dataset: MultiViewDataset, pictures: Survey, recipe: Recipe) -> 
         channels = max(view.channels for view in views)
         white = max(view.white_level or 0 for view in views) or None
         views = [replace(first, name=v.name, channels=channels, white_level=white) for v in views]
-    elif first.name != "edge" and "edge" in pictures and _is_edge_of(dataset, first.name):
-        views = [replace(v, edge_of=first.name) if v.name == "edge" else v for v in views]
-    return ModelConfig(tuple(views), ("0",), recipe.size, poses, recipe.encoder, recipe.vae)
+    elif edge := next((name for name in pictures if name.casefold() == "edge"), None):
+        source = next((name for name in pictures if name != edge), None)
+        if source and _is_edge_of(dataset, source, edge):
+            views = [replace(v, edge_of=source) if v.name == edge else v for v in views]
+    return ModelConfig(tuple(views), poses, recipe.encoder)
 
 
 def plan_fine_tuning(
     dataset: MultiViewDataset, pictures: Survey, recipe: Recipe, base: ModelConfig
 ) -> ModelConfig:
     """The base's config if the data has its views. Otherwise new views on the base's encoder."""
-    names = set(dataset.view_names)
+    names = set(map(base.own_name, dataset.view_names))
     fits = {
-        "single": all(view.edge_of for view in base.views[1:]),
+        "single": all(view.source for view in base.views[1:]),
         "ordered": len(names) == len(base.views),
         "poses": base.poses,
         "named": names == set(base.view_names),
     }
     if fits[dataset.naming] or (names < set(base.view_names) and base.poses):
-        return base
+        return replace(base, clusters=None, vae=None)
     config = plan_config(dataset, pictures, recipe)
     views = []
-    for view in config.views:
-        known = next((v for v in base.views if v.name == view.name), None)
-        # The compact encoder's first layer fixes how many channels it takes.
-        channels = view.channels if base.encoder.kind == "timm" else base.channels
-        own = replace(view, channels=channels)
-        views.append(replace(known, edge_of=view.edge_of) if known else own)
+    for view in cast(tuple[PictureView, ...], config.views):
+        # The encoder knows only pictures that were prepared as the base prepares them.
+        name = base.own_name(view.name)
+        like = cast(PictureView, base.view(name) if name in base.view_names else base.views[0])
+        if name not in base.view_names:
+            # The compact encoder's first layer fixes how many channels it takes.
+            channels = view.channels if base.encoder.pretrained else base.channels
+            frame = like.frame if channels == 1 else None
+            like = replace(view, channels=channels, frame=frame)
+        views.append(replace(like, name=view.name, edge_of=view.edge_of))
     return replace(config, views=tuple(views))
 
 
 def _view_config(
     name: str, pictures: list[torch.Tensor], column: Column, recipe: Recipe
-) -> ViewConfig:
+) -> PictureView:
     frame = recipe.frames.get(name)
     is_colour = not frame and any(map(_has_colour, pictures))
     is_deep = any(picture.dtype == torch.uint16 for picture in pictures)
     white_level = _white_level(column) if is_deep else None
-    return ViewConfig(name, 3 if is_colour else 1, frame=frame, white_level=white_level)
+    return PictureView(
+        name, 3 if is_colour else 1, recipe.size, frame=frame, white_level=white_level
+    )
 
 
 def _white_level(column: Column) -> int:
@@ -129,10 +136,10 @@ def _has_colour(picture: torch.Tensor) -> bool:
     return bool((colour.amax(1) - colour.amin(1)).max() > _COLOUR_NOISE)
 
 
-def _is_edge_of(dataset: MultiViewDataset, source: str) -> bool:
+def _is_edge_of(dataset: MultiViewDataset, source: str, target: str) -> bool:
     agreements = []
     for row in range(min(len(dataset), 4 * _SURVEYED)):
-        pair = [dataset.views[name][row] for name in (source, "edge")]
+        pair = [dataset.views[name][row] for name in (source, target)]
         if all(entry is not None for entry in pair):
             image, edge = (checked_tensor(raw_picture(entry)).float() for entry in pair)
             agreements.append(

@@ -2,14 +2,19 @@
 
 import math
 import tomllib
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mvdzoo.config import EncoderConfig, Frame, VaeConfig
+from mvdzoo.config import EncoderConfig, VaeConfig
+from mvdzoo.fields import structure
 from mvdzoo.files import PathLike
+from mvdzoo.views.framing import Frame
 
 RECIPES_FOLDER = Path(__file__).parent / "recipes"
+STAGES = {path.stem for path in (Path(__file__).parent / "stages").glob("[!_]*.py")}
+ENCODER_STAGES = ("contrastive", "clustering")  # which a frozen encoder skips
+DECODER_STAGES = ("specific", "flow", "completion")
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,15 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class Recipe:
+    stages: tuple[str, ...] = (
+        "contrastive",
+        "partition",
+        "clustering",
+        "head",
+        "projection",
+        "slimming",
+        *DECODER_STAGES,
+    )
     n_clusters: int | None = None
     balanced: bool = False  # the clusters are known to be of about one size
     size: int = 28
@@ -66,6 +80,8 @@ class Recipe:
     pseudo_label_weight: float = 1.0
     contrastive_weight: float = 0.3
 
+    code_weight: float = 1.0  # of the cluster in the consistent code, beside the projection
+
     specific: Schedule = Schedule(3000, 200, 256, 3e-3, weight_decay=0.01)
     kl_weight: float = 0.5
     dependence_weight: float = 50.0
@@ -84,6 +100,12 @@ class Recipe:
 
     def __post_init__(self) -> None:
         self.slimmed_encoder()  # a bad width must fail now, not after the training
+        structure(bool, self.balanced, "balanced")
+        if unknown := set(self.stages) - STAGES:
+            raise ValueError(f"Unknown stages {sorted(unknown)}. Known: {sorted(STAGES)}.")
+
+    def without(self, *stages: str) -> "Recipe":
+        return replace(self, stages=tuple(name for name in self.stages if name not in stages))
 
     def scaled(self, effort: float) -> "Recipe":
         """The same recipe with every stage `effort` times as long."""
@@ -107,19 +129,5 @@ def load_recipe(source: PathLike) -> Recipe:
         raise ValueError(f"Unknown recipe {source!r}. Give a TOML file or one of {list(bundled)}.")
     settings = tomllib.loads(path.read_text("utf-8-sig"))
     parent = load_recipe(settings.pop("extends")) if "extends" in settings else Recipe()
-    if "frames" in settings:
-        settings["frames"] = {view: Frame(**frame) for view, frame in settings["frames"].items()}
-    recipe: Recipe = _updated(parent, settings)
+    recipe: Recipe = structure(Recipe, settings, "a recipe", parent)
     return recipe
-
-
-def _updated(original: Any, changes: dict[str, Any]) -> Any:
-    known = [entry.name for entry in fields(original)]
-    values = {}
-    for name, value in changes.items():
-        if name not in known:
-            raise ValueError(f"Unknown recipe setting {name!r}. Known here: {', '.join(known)}.")
-        if is_dataclass(getattr(original, name)):
-            value = _updated(getattr(original, name), value)
-        values[name] = tuple(value) if isinstance(value, list) else value
-    return replace(original, **values)

@@ -1,64 +1,64 @@
 """The training pictures, prepared once."""
 
 import hashlib
+import math
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.data.pixels import with_channels
-from mvdzoo.inference import with_progress
+from mvdzoo.pieces import in_pieces
+from mvdzoo.views.pixels import with_channels
 
 
 class PictureStore:
     """Pictures in a memory-mapped scratch file, so that they need not fit in memory.
 
-    `slots[item, view]` is a picture's row, or -1 where the view is missing.
+    `slots[item, view]` is a picture's row, wherever it is `present`.
     """
 
     def __init__(
         self, inputs: Inputs, device: torch.device, scratch: Path | None, progress: bool
     ) -> None:
-        config = inputs.config
-        self.view_names = inputs.view_names
-        self.device = device
-        slots = torch.full((inputs.length, len(self.view_names)), -1)
-        digest, count = hashlib.sha256(), 0
-        chunks = inputs.chunks(torch.device("cpu"))
+        config, self.view_names, self.device = inputs.config, inputs.view_names, device
+        digest, self.n_pictures, slots, present = hashlib.sha256(), 0, [], []
         with tempfile.TemporaryFile(dir=scratch) as file:
-            for chunk in with_progress(chunks, inputs.length, "reading") if progress else chunks:
-                items = torch.arange(chunk.start, chunk.start + chunk.length)
-                for column, view in enumerate(self.view_names):
-                    pictures = with_channels(chunk.pictures[view], config.channels)
-                    slots[chunk.rows_of(view, items), column] = count + torch.arange(len(pictures))
-                    count += len(pictures)
-                    raw = pictures.permute(0, 2, 3, 1).numpy().tobytes()
-                    file.write(raw)
-                    digest.update(raw)
+            for batch in inputs.batches(torch.device("cpu"), 0, "reading" if progress else None):
+                pictures = batch.map(lambda _, x: with_channels(x, config.channels)).stacked()
+                rows = batch.present.T.flatten().cumsum(0) + (self.n_pictures - 1)
+                slots.append(rows.view(-1, len(batch)).T)
+                present.append(batch.present)
+                self.n_pictures += len(pictures)
+                file.write(raw := pictures.permute(0, 2, 3, 1).numpy().tobytes())
+                digest.update(raw + batch.present.numpy().tobytes())
             file.flush()
-            shape = (count, config.size, config.size, config.channels)
+            shape = (self.n_pictures, config.size, config.size, config.channels)
             self._pictures = torch.from_numpy(np.memmap(file, np.uint8, "r+", shape=shape))
-        digest.update(slots.numpy().tobytes())
         self.sha256 = digest.hexdigest()
-        self.slots = slots.to(device)
-        self.present = self.slots >= 0
+        self.slots, self.present = torch.cat(slots).to(device), torch.cat(present).to(device)
+        self.items = torch.arange(len(inputs), device=device)
         if device.type == "cuda" and self._pictures.nbytes < torch.cuda.mem_get_info(device)[0] / 3:
             self._pictures = self._pictures.to(device)
 
     def __len__(self) -> int:
-        return len(self.slots)
-
-    @property
-    def n_pictures(self) -> int:
-        return len(self._pictures)
+        return len(self.items)
 
     def pictures(self, slots: Tensor) -> Tensor:
         """uint8 N×C×H×W, channels last."""
         rows = self._pictures.index_select(0, slots.to(self._pictures.device))
         return rows.to(self.device).permute(0, 3, 1, 2)
+
+    def batch(self, items: Tensor, of_slots: Callable[[Tensor], Tensor]) -> Batch:
+        """`of_slots` for every picture of these items."""
+        present = self.present[items]
+        return Batch.from_stacked(
+            self.view_names, of_slots(self.slots[items].T[present.T]), present
+        )
 
     def random_views(self, items: Tensor) -> Tensor:
         """One picture of each item, from any view that it has."""
@@ -66,8 +66,9 @@ class PictureStore:
         views = ((torch.rand(present.shape, device=self.device) + 1) * present).argmax(1)
         return self.pictures(self.slots[items, views])
 
-    def item_blocks(self, items: Tensor | None = None) -> tuple[Tensor, ...]:
-        """All items, or these, in groups whose pictures fit easily in memory."""
-        items = torch.arange(len(self), device=self.device) if items is None else items
-        item_bytes = self._pictures[0].numel() * self.slots.shape[1]
-        return torch.split(items, max(1, (1 << 22) // item_bytes))
+    def map_items(
+        self, function: Callable[[Tensor], Tensor], items: Tensor | None = None
+    ) -> Tensor:
+        """`function` of all items, or of these, in groups whose pictures fit easily in memory."""
+        width = math.prod(self._pictures.shape) / len(self)
+        return in_pieces(function, width, self.items if items is None else items)

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mvdzoo.clustering.components import partial_whitening
 from mvdzoo.config import EncoderConfig
-from mvdzoo.data.pixels import resize
-from mvdzoo.inference import picture_features
-from mvdzoo.training.projection import partial_whitening
+from mvdzoo.pieces import in_pieces
 from mvdzoo.training.store import PictureStore
+from mvdzoo.views.pixels import resize
 
 _SIZE = 112
 
@@ -26,7 +26,10 @@ def teacher_embedding(backbone: str, store: PictureStore, items: Tensor) -> Tens
 
     teacher = FrozenBackbone(EncoderConfig("timm", backbone=backbone, frozen=True), _SIZE)
     teacher.to(store.device)
-    blocks = (store.pictures(slots) for slots in store.slots[items, 0].split(256))
-    features = torch.cat([picture_features(teacher, resize(block, _SIZE)) for block in blocks])
+
+    def encode(slots: Tensor) -> Tensor:
+        return teacher.features(resize(store.pictures(slots), _SIZE))
+
+    features = in_pieces(encode, teacher.width, store.slots[items, 0])
     semantic = teacher.semantic(features)
     return F.normalize(partial_whitening(semantic)(semantic))

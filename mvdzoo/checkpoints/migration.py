@@ -1,0 +1,28 @@
+"""Opening checkpoints of earlier released formats. Their files are left as they are."""
+
+from typing import Any
+
+from torch import Tensor
+
+FORMAT_VERSION = 2
+_FORMAT_1_HOMES = {"head": "clusters.", "vaes": "decoders.", "completer": "decoders."}
+
+
+def migrate_config(fields: dict[str, Any], version: Any) -> dict[str, Any]:
+    """Whatever format 2 added defaults to how format 1 behaved."""
+    if version not in (1, FORMAT_VERSION):
+        raise ValueError(
+            f"it has format version {version}, and this release reads up to version "
+            f"{FORMAT_VERSION}. Upgrade mvdzoo"
+        )
+    if version == 1:
+        size = fields.pop("size")
+        fields["views"] = [view | {"kind": "picture", "size": size} for view in fields["views"]]
+        fields["clusters"] = {"names": fields.pop("cluster_names")}
+    return fields
+
+
+def migrate_tensors(tensors: dict[str, Tensor], version: int) -> dict[str, Tensor]:
+    if version == 1:
+        return {_FORMAT_1_HOMES.get(k.partition(".")[0], "") + k: v for k, v in tensors.items()}
+    return tensors

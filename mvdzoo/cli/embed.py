@@ -1,0 +1,24 @@
+"""Example: mvdzoo embed edge-mnist digits/ -o codes.npz"""
+
+from mvdzoo.cli import options
+from mvdzoo.files import atomic_path
+
+
+def command(
+    model: options.Model,
+    input: options.Input,
+    out: options.Output,
+    pattern: options.Pattern = None,
+    skip: options.Skip = False,
+    device: options.Device = None,
+) -> None:
+    """Write the codes as .npz: ids, consistent, specific_<view>."""
+    import numpy as np
+
+    loaded, data = options.open_model(model, device), options.open_data(input, pattern, skip, out)
+    encoding = loaded.encode(data)
+    codes = {"consistent": encoding.consistent}
+    codes |= {f"specific_{view}": code for view, code in encoding.specific.items()}
+    arrays = {name: code.cpu().numpy() for name, code in codes.items()}
+    with atomic_path(out) as scratch, scratch.open("wb") as file:
+        np.savez(file, allow_pickle=False, ids=np.array(data.ids, dtype=str), **arrays)

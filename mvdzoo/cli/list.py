@@ -1,0 +1,11 @@
+"""Example: mvdzoo list"""
+
+from typer import echo
+
+
+def command() -> None:
+    """List the zoo's models."""
+    from mvdzoo.checkpoints.registry import registry
+
+    for name, entry in registry().items():
+        echo(f"{name:<12} {entry['description']}")

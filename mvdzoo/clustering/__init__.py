@@ -1,0 +1,1 @@
+"""Neighbours, partitions and cluster counts: plain functions of a feature matrix."""

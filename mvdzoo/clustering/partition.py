@@ -1,0 +1,82 @@
+"""A first partition of the items, chosen without labels."""
+
+import math
+
+import torch
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import silhouette_score
+from torch import Tensor
+from torch.nn import functional as F
+
+from mvdzoo.clustering.k_means import balanced_k_means, k_means, sample_rows
+from mvdzoo.clustering.neighbours import nearest_neighbours, normalised_cut, smooth
+
+_SCORED_ITEMS = 3000
+_MOST_ESTIMATED = 40
+
+
+def partition(
+    points: Tensor,
+    n_clusters: int,
+    neighbours: int,
+    smoothing: int,
+    balanced: bool = False,
+    pretrained: bool = False,
+    start: Tensor | None = None,
+) -> Tensor:
+    """A cluster id per item.
+
+    Candidates come from k-means after more or less smoothing over neighbours. Plain k-means on
+    `pretrained` features, or a `start` from a base model, stands unless it is clearly beaten.
+    """
+    graph = neighbour_graph(points, n_clusters, neighbours)
+    smoothed = _smoothed(points, graph, smoothing)
+    if balanced and start is None:
+        return balanced_k_means(smoothed, n_clusters)
+    longer = _smoothed(smoothed, graph, 7 * smoothing)
+
+    def cut(clusters: Tensor) -> float:
+        return normalised_cut(clusters, graph, n_clusters)
+
+    candidates = [k_means(space, n_clusters) for space in (smoothed, longer, points)]
+    best = min(candidates, key=cut)
+    if start is not None or pretrained:
+        standing = candidates[-1] if start is None else start
+        # A graph in many pieces has bad partitions that cut nothing, so shape must agree too.
+        rounder = _silhouette(points, best) > _silhouette(points, standing) + 0.02
+        best = best if cut(best) < cut(standing) / 2 and rounder else standing
+    return best if start is None else renumbered_like(best, start, n_clusters)
+
+
+def estimate_n_clusters(points: Tensor, neighbours: int, smoothing: int) -> int:
+    """The count whose k-means partition has the best silhouette."""
+    most = max(2, min(_MOST_ESTIMATED, math.isqrt(len(points))))
+    graph = neighbour_graph(points, 2, neighbours)
+    sample = sample_rows(_smoothed(points, graph, smoothing), _SCORED_ITEMS)
+    return max(range(2, most + 1), key=lambda k: _silhouette(sample, k_means(sample, k, 3)))
+
+
+def neighbour_graph(points: Tensor, n_clusters: int, most: int) -> Tensor:
+    # With few items, many neighbours would reach out of a small cluster.
+    count = min(most, max(4, len(points) // (16 * n_clusters)))
+    return nearest_neighbours(F.normalize(points), count)
+
+
+def renumbered_like(clusters: Tensor, reference: Tensor, n_clusters: int) -> Tensor:
+    """The same partition, with the ids that agree best with `reference`."""
+    overlap = torch.bincount(clusters * n_clusters + reference, minlength=n_clusters**2)
+    _, ids = linear_sum_assignment(overlap.view(n_clusters, -1).cpu().numpy(), maximize=True)
+    return torch.from_numpy(ids).to(clusters)[clusters]
+
+
+def _smoothed(points: Tensor, neighbours: Tensor, steps: int) -> Tensor:
+    values = smooth(points, neighbours, steps)
+    return F.normalize(values - values.mean(0))
+
+
+def _silhouette(points: Tensor, clusters: Tensor) -> float:
+    stride = math.ceil(len(points) / _SCORED_ITEMS)
+    points, clusters = points[::stride].cpu(), clusters[::stride].cpu()
+    if not 1 < len(clusters.unique()) < len(points):
+        return -1.0
+    return float(silhouette_score(points.numpy(), clusters.numpy()))

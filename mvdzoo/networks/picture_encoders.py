@@ -1,0 +1,24 @@
+"""Builds the picture encoder that a config names. timm and torchvision load only when needed."""
+
+import torch
+
+from mvdzoo.config import ModelConfig
+from mvdzoo.networks.compact import CompactEncoder
+from mvdzoo.networks.encoder import PictureEncoder
+
+
+def build(config: ModelConfig) -> PictureEncoder:
+    settings = config.encoder
+    encoder: PictureEncoder
+    if settings.kind == "compact":
+        encoder = CompactEncoder(config.channels, config.size, settings.widths)
+    elif settings.kind == "timm":
+        from mvdzoo.networks.backbones import FrozenBackbone, TimmBackbone
+
+        encoder = (FrozenBackbone if settings.frozen else TimmBackbone)(settings, config.size)
+    else:
+        from mvdzoo.networks.resnet import PaperResNet
+
+        encoder = PaperResNet(settings.kind, config.channels, config.size)
+    encoder.to(memory_format=torch.channels_last)
+    return encoder

@@ -1,0 +1,34 @@
+"""Removing what a VAE's latent still tells about the cluster."""
+
+import torch
+from torch import Tensor
+
+from mvdzoo.networks.flow import ClusterFlow
+from mvdzoo.training.loop import Objective, optimise
+from mvdzoo.training.losses import flow_loss
+from mvdzoo.training.stages.specific import Specific
+from mvdzoo.training.state import Training
+
+_JITTER = 0.03  # keeps the flow from memorising a small cluster's points
+
+
+def train(training: Training) -> None:
+    views = training.model.config.vae_views
+    for index, view in enumerate(views):
+        served, share = Specific(training, view.name), 0.5 / (len(views) - index)
+        flow = Flow(served.vae.flow, served.latents(), served.clusters)
+        optimise(
+            training.run, f"flow-{index}", flow, training.recipe.flow, len(served.slots), share
+        )
+
+
+class Flow(Objective):
+    def __init__(self, flow: ClusterFlow, latents: Tensor, clusters: Tensor) -> None:
+        super().__init__()
+        self.flow, self.latents, self.clusters = flow, latents, clusters
+
+    def forward(self, batch_size: int) -> Tensor:
+        chosen = torch.randint(len(self.latents), (batch_size,), device=self.latents.device)
+        latents = self.latents[chosen]
+        latents = latents + _JITTER * torch.randn_like(latents)
+        return flow_loss(*self.flow(latents, self.clusters[chosen]))

@@ -1,0 +1,109 @@
+"""The first clusters, and their number if it was not given."""
+
+import logging
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from mvdzoo.clustering import mixture
+from mvdzoo.clustering.components import principal_map
+from mvdzoo.clustering.partition import estimate_n_clusters, partition
+from mvdzoo.config import ClustersConfig
+from mvdzoo.data.batch import Batch
+from mvdzoo.training.stages.head import head_for
+from mvdzoo.training.state import Training
+from mvdzoo.training.teacher import taught_items, teacher_embedding
+from mvdzoo.views.pixels import resize, to_floats
+
+logger = logging.getLogger("mvdzoo")
+_JOINT_DIM = 32  # few enough to keep only what teacher and encoder agree on
+_PIXEL_SIDE, _PIXEL_WEIGHT = 14, 0.5
+
+
+def train(training: Training) -> None:
+    run, recipe, features = training.run, training.recipe, training.features
+
+    def find_points() -> Tensor:
+        if recipe.encoder.pretrained:
+            return features.map(features.encoder.semantic)
+        return features.graph_embedding()
+
+    def estimate() -> Tensor:
+        return torch.tensor(estimate_n_clusters(points, recipe.neighbours, recipe.smoothing))
+
+    points, n_clusters = run.once("points", find_points), recipe.n_clusters
+    if n_clusters is None:
+        n_clusters = int(run.once("count", estimate))
+        logger.warning("Estimated %d clusters. Pass n_clusters to choose.", n_clusters)
+    names = tuple(map(str, range(n_clusters)))
+    run.reseed("clusters")
+    training.model.add_clusters(ClustersConfig(names, recipe.code_weight))
+    find = _own_partition if recipe.teacher is None else _taught_partition
+    training.clusters = run.once("partition", lambda: find(training, points))
+    if (found := len(training.clusters.unique())) < n_clusters:
+        logger.warning("The items fill only %d of %d clusters.", found, n_clusters)
+
+
+def _partition(training: Training, points: Tensor, start: Tensor | None = None) -> Tensor:
+    recipe = training.recipe
+    settings = (training.n_clusters, recipe.neighbours, recipe.smoothing)
+    return partition(points, *settings, recipe.balanced, recipe.encoder.pretrained, start)
+
+
+def _own_partition(training: Training, points: Tensor) -> Tensor:
+    start, count = training.base_clusters, training.n_clusters
+    clusters = _partition(training, points, start)
+    if training.recipe.balanced or start is not None or not 1 < count <= mixture.MOST_CLUSTERS:
+        return clusters
+    return mixture.unequal_or(clusters, _plain_components(training), count)
+
+
+def _taught_partition(training: Training, points: Tensor) -> Tensor:
+    run, recipe, store = training.run, training.recipe, training.store
+    items = taught_items(store, recipe.teacher_items)
+    taught = run.once("teacher", lambda: teacher_embedding(str(recipe.teacher), store, items))
+    run.reseed("taught partition")
+    clusters = torch.full((len(points),), -1, device=points.device)
+    joint = torch.cat([points[items], taught], 1)
+    clusters[items] = _partition(training, F.normalize(principal_map(joint, _JOINT_DIM)(joint)))
+    rest = training.assign(head_for(training.features, clusters, training.n_clusters))
+    return clusters.where(clusters >= 0, rest)
+
+
+def _plain_components(training: Training) -> Tensor:
+    """Every item's leading components, unwhitened, so that outlying groups stay far out.
+
+    Contrastive learning spreads a large cluster over all the room there is. Pixels do not.
+    """
+    features, store = training.features, training.store
+
+    def learnt(items: Tensor) -> Batch:
+        return features.of(items).map(lambda _, rows: features.encoder.semantic(rows))
+
+    def pixels(slots: Tensor) -> Tensor:
+        return F.normalize(resize(to_floats(store.pictures(slots)), _PIXEL_SIDE).flatten(1))
+
+    sample = features.sample_items()
+    parts = [_item_means(learnt, sample, 1)]
+    if not training.recipe.encoder.pretrained:
+        parts.append(_item_means(lambda items: store.batch(items, pixels), sample, _PIXEL_WEIGHT))
+    reduce = principal_map(torch.cat([of_sample for _, of_sample in parts], 1), mixture.DIM)
+    return store.map_items(lambda items: reduce(torch.cat([part(items) for part, _ in parts], 1)))
+
+
+def _item_means(
+    describe: Callable[[Tensor], Batch], sample: Tensor, spread: float
+) -> tuple[Callable[[Tensor], Tensor], Tensor]:
+    """Means over an item's views at this `spread`, and those of the sample. Each view's own mean
+    is taken out first, or the items that lack a view would form a cluster."""
+    values = describe(sample)
+    centres = {view: rows.mean(0).nan_to_num() for view, rows in values.values.items()}
+
+    def centred(batch: Batch) -> Tensor:
+        return batch.map(lambda view, rows: rows - centres[view]).mean()
+
+    means = centred(values)
+    scale = spread / means.square().sum(1).mean().sqrt().clamp_min(1e-6)
+    return lambda items: scale * centred(describe(items)), scale * means

@@ -1,0 +1,28 @@
+"""The linear part of the consistent code, fitted in closed form."""
+
+import torch
+from torch import nn
+
+from mvdzoo.clustering.components import principal_axes
+from mvdzoo.data.batch import Batch
+from mvdzoo.training.state import Training
+
+
+def train(training: Training) -> None:
+    training.run.reseed("projection")
+    fit_projection(training.model.projection, training.features.sample())
+
+
+@torch.no_grad()
+def fit_projection(projection: nn.Linear, features: Batch, ridge: float = 0.3) -> None:
+    """Damp what differs between an item's views, then keep the directions in which items differ
+    most, the largest first."""
+    shared = features.mean()
+    centre = shared.mean(0)
+    variances, axes = principal_axes(features.stacked() - shared[features.owners()])
+    damping = axes / (variances / variances.mean() + ridge).sqrt()
+    variances, axes = principal_axes((shared - centre) @ damping)
+    kept = min(projection.out_features, len(variances))
+    weight = (damping @ axes[:, :kept]).T / variances[:kept].mean().sqrt().clamp_min(1e-3)
+    projection.weight.zero_()[:kept] = weight
+    projection.bias.zero_()[:kept] = -weight @ centre

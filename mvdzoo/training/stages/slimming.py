@@ -1,0 +1,67 @@
+"""With `slim_width`: a narrower compact encoder learns to give the trained one's features.
+
+A network that is narrow from the start finds its clusters less reliably.
+"""
+
+import copy
+from dataclasses import replace
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from mvdzoo.networks import picture_encoders
+from mvdzoo.networks.compact import CompactEncoder
+from mvdzoo.training.augment import augment
+from mvdzoo.training.loop import Objective
+from mvdzoo.training.state import Training
+
+_TEMPERATURE = 2.0
+_UNTOUCHED = 0.4  # more than in the other stages: what counts is agreement on real pictures
+
+
+def train(training: Training) -> None:
+    """Replace the model's encoder. Its other layers stay as they are."""
+    model = training.model
+    config = replace(model.config, encoder=training.recipe.slimmed_encoder())
+    if config.encoder != model.config.encoder:
+        student = cast(CompactEncoder, picture_encoders.build(config)).to(model.device)
+        _inherit_channels(student, cast(CompactEncoder, model.encoder))
+        training.optimise("slimming", Slimming(student, training), training.recipe.slimming, 0.4)
+        model.config, model.encoder = config, student
+
+
+class Slimming(Objective):
+    def __init__(self, student: nn.Module, training: Training) -> None:
+        super().__init__()
+        self.student, self.store, model = student, training.store, training.model
+        self.teacher, self.head, self.projection = (
+            copy.deepcopy(layers).requires_grad_(False)
+            for layers in (model.encoder, model.require_clusters().head, model.projection)
+        )
+        self.augmentation = replace(training.recipe.augmentation, untouched=_UNTOUCHED)
+
+    def forward(self, batch_size: int) -> Tensor:
+        items = torch.randint(len(self.store), (batch_size,), device=self.store.device)
+        pictures = augment(self.store.random_views(items), self.augmentation)
+        features = torch.stack([self.student(pictures), self.teacher(pictures)])
+        ours, theirs = (self.head(features) / _TEMPERATURE).log_softmax(2)
+        clusters = F.kl_div(ours, theirs, reduction="batchmean", log_target=True)
+        return _TEMPERATURE**2 * clusters + F.mse_loss(*self.projection(features))
+
+
+@torch.no_grad()
+def _inherit_channels(student: CompactEncoder, teacher: CompactEncoder) -> None:
+    """Start from the channels with the largest weights in and out. The last layer keeps all."""
+    wide, narrow = (cast(list[nn.Conv2d], list(net.layers)) for net in (teacher, student))
+    inputs: Tensor | slice = slice(None)
+    for layer, following, own in zip(wide, [*wide[1:], None], narrow, strict=True):
+        strength = layer.weight.square().sum((1, 2, 3))
+        if following is not None:
+            strength *= following.weight.square().sum((0, 2, 3))
+        kept = strength.topk(own.out_channels).indices.sort().values
+        own.load_state_dict(
+            {"weight": layer.weight[kept][:, inputs], "bias": cast(Tensor, layer.bias)[kept]}
+        )
+        inputs = kept
