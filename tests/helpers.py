@@ -29,7 +29,7 @@ def python(*arguments, cwd=ROOT, check=True, **environment):
         cwd=cwd,
         env=os.environ | {name: str(value) for name, value in environment.items()},
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         timeout=300,
     )
     assert not check or result.returncode == 0, result.stderr

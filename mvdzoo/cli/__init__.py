@@ -1,11 +1,14 @@
 """The command line. Commands import what they need when they run, so `--help` is instant."""
 
+import io
 import logging
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
 
 import typer
+
+from mvdzoo.cli.options import guarded
 
 app = typer.Typer(
     help="Separate what the views of an item share from what each view alone has.",
@@ -18,10 +21,14 @@ app = typer.Typer(
 # A command is the file of its name, whose docstring is its example.
 for name in (found.name for found in iter_modules(__path__)):
     if hasattr(module := import_module(f"{__name__}.{name}"), "command"):
-        app.command(name, epilog=module.__doc__)(module.command)
+        app.command(name, epilog=module.__doc__)(guarded(module.command))
 
 
 def main() -> None:
+    for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
+        # Redirected, they take the locale's encoding: on Windows cp1252, which lacks most scripts.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=errors)
     logger = logging.getLogger("mvdzoo")
     logger.setLevel(logging.INFO)
     logger.addHandler(logging.StreamHandler())

@@ -31,6 +31,7 @@ def command(
 
     loaded = options.open_model(model, device)
     if public:
+        options.protect(out, (file for file in input.rglob("*") if file.suffix != ".json"))
         tested, fitted = (
             load_public(public, "test", input),
             None if quick else load_public(public, "train", input),

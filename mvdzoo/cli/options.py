@@ -1,7 +1,10 @@
-"""Arguments that several commands share, and what they open."""
+"""Arguments that several commands share, what they open, and the guard on `--out`."""
 
+import functools
+import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -19,6 +22,44 @@ Skip = Annotated[bool, Option("--skip-unreadable", help="Leave out corrupt pictu
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a model that is already there.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 
+_MODEL_FILES = ("config.json", "model.safetensors", "README.md", "training.json")
+_NAMES_OR_PATHS = ("model", "base", "recipe")
+
+
+def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, refusing an `out` that is another of its arguments or a model's file.
+
+    The pictures that an input names are known once it is read, so `open_data` checks those.
+    """
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        if (out := arguments.get("out")) is not None:
+            given = {
+                name: Path(value).expanduser()
+                for name, value in arguments.items()
+                if name != "out" and value and (isinstance(value, Path) or name in _NAMES_OR_PATHS)
+            }
+            out = arguments["out"] = out.expanduser()
+            folders = (out.parent, Path(os.path.realpath(out)).parent, *given.values())
+            models = (folder for folder in folders if (folder / "model.safetensors").is_file())
+            protect(out, (model / name for model in models for name in _MODEL_FILES))
+            protect(out, (path for name, path in given.items() if name == "base" or path.is_file()))
+        command(**arguments)
+
+    return run
+
+
+def protect(out: Path | None, inputs: Iterable[Path]) -> None:
+    """Refuse an output that is one of these inputs, by any name or link."""
+    if out is not None and out.exists():
+        written = out.stat()
+        for path in inputs:
+            if path.exists() and os.path.samestat(written, path.stat()):
+                raise ValueError(
+                    f"The output would replace the input {path}. Choose another --out."
+                )
+
 
 def open_model(name: str, device: str | None) -> "MultiViewDisentangler":
     from mvdzoo.model import MultiViewDisentangler
@@ -34,9 +75,13 @@ def open_data(
     import logging
 
     from mvdzoo.data import read_dataset
+    from mvdzoo.views.picture_files import is_picture_name
 
-    if out is not None and out.resolve() == path.resolve():
-        raise ValueError(f"The output would replace the input {path}. Choose another --out.")
+    protect(out, [path])
     dataset = read_dataset(path, pattern=pattern, skip_unreadable=skip)
+    if out is not None and out.is_file():
+        # No command that reads data writes one picture, so this covers those that were left out.
+        protect(out, filter(is_picture_name, (out, out.resolve())))
+        protect(out, (row.path for row in dataset.rows() if row.path))
     logging.getLogger("mvdzoo").info(dataset.summary())
     return dataset

@@ -3,6 +3,7 @@
 import gzip
 import re
 import shutil
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -144,8 +145,11 @@ def _unpacked(source: _PoseSet, root: PathLike | None) -> Path:
             torch.hub.download_url_to_file(source.url, str(scratch))
     folder = CACHE / f"{source.folder}-{archive.stat().st_size}"
     if not folder.is_dir():
-        with atomic_path(folder) as scratch:
-            shutil.unpack_archive(archive, scratch)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            shutil.unpack_archive(archive, unpacked := Path(scratch, "unpacked"))
+            if not folder.is_dir():  # another process may have been quicker
+                unpacked.rename(folder)
     return folder
 
 
