@@ -5,11 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mvdzoo.checkpoints.registry import list_models
+    from mvdzoo.gallery import Gallery
     from mvdzoo.model import MultiViewDisentangler
 
-__version__ = "0.2.0"
-__all__ = ["MultiViewDisentangler", "list_models"]
-_HOMES = {"MultiViewDisentangler": "mvdzoo.model", "list_models": "mvdzoo.checkpoints.registry"}
+__version__ = "0.3.0"
+__all__ = ["Gallery", "MultiViewDisentangler", "list_models"]
+_HOMES = {
+    "Gallery": "mvdzoo.gallery",
+    "MultiViewDisentangler": "mvdzoo.model",
+    "list_models": "mvdzoo.checkpoints.registry",
+}
 
 
 def __getattr__(name: str) -> Any:

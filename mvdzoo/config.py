@@ -98,9 +98,20 @@ class EncoderConfig:
 
 
 @dataclass(frozen=True)
+class FamiliarityConfig:
+    prototypes: int
+    styles: int
+
+    def __post_init__(self) -> None:
+        require_int("prototypes", self.prototypes, 1, MAX_WIDTH)
+        require_int("styles", self.styles, 0, MAX_WIDTH)
+
+
+@dataclass(frozen=True)
 class ClustersConfig:
     names: tuple[str, ...]
     code_weight: float | None = None  # of the cluster in the consistent code. None: a linear code
+    familiarity: FamiliarityConfig | None = None
 
     def __post_init__(self) -> None:
         require_int("the number of clusters", len(self.names), 1, MAX_CLUSTERS)

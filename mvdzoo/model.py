@@ -1,5 +1,6 @@
 """The model that users hold."""
 
+import copy
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -13,6 +14,8 @@ from mvdzoo import generation
 from mvdzoo.checkpoints.cards import default_card
 from mvdzoo.checkpoints.sources import locate
 from mvdzoo.checkpoints.storage import refuse_to_overwrite, write_checkpoint
+from mvdzoo.clustering.mismatch import suspicions
+from mvdzoo.data.batch import Batch
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
 from mvdzoo.inference import Pass, for_inference
@@ -25,6 +28,7 @@ class Encoding:
     consistent: Tensor
     probs: Tensor  # [N, 0] if the model has no fixed clusters
     specific: dict[str, Tensor]  # empty if it has no specific code
+    familiarity: Tensor
 
 
 class MultiViewDisentangler(DisentanglerNetwork):
@@ -37,6 +41,8 @@ class MultiViewDisentangler(DisentanglerNetwork):
     """
 
     card: str | None = None
+    source: str | Path | None = None  # the name it was loaded by, or its folder; galleries keep it
+    revision: str | None = None
     show_progress = False  # draw a bar on stderr during long calls
 
     @classmethod
@@ -49,7 +55,9 @@ class MultiViewDisentangler(DisentanglerNetwork):
         with torch.random.fork_rng(devices=[]):  # loading must not shift the caller's numbers
             model = cls(checkpoint.config)
         checkpoint.load_into(model.own_layers())
-        model.card = checkpoint.card()
+        model.card, model.revision = checkpoint.card(), revision
+        folder = Path(source).expanduser().resolve()
+        model.source = folder if folder == checkpoint.folder.resolve() else str(source)
         return model.to(target).eval()
 
     @property
@@ -80,7 +88,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
     def encode_specific(self, x: Any) -> dict[str, Tensor]:
         """{view: [N, d]}: what only that view has. Rows are NaN where the view is missing."""
         self.require_decoders()
-        return self.encode(x).specific
+        return self._encode(x, specific=True, familiarity=False).specific
 
     @torch.no_grad()
     def cluster(self, x: Any, n_clusters: int | None = None) -> Tensor:
@@ -102,25 +110,49 @@ class MultiViewDisentangler(DisentanglerNetwork):
         return join(map(items.network.require_clusters().probs, items.item_features()), len(items))
 
     @torch.no_grad()
-    def encode(self, x: Any) -> Encoding:
-        """Both codes and the cluster probabilities, from one pass over the input."""
+    def familiarity(self, x: Any) -> Tensor:
+        """[N] in 0..1: below 0.5, an item is unlike what the model was trained on."""
         items = Pass(self, x, self.show_progress)
-        network, clusters, decoders = items.network, items.network.clusters, items.network.decoders
-        consistent, probs = Rows(len(items)), Rows(len(items))
+        return join((items.network.familiarity_of(features) for _, features in items), len(items))
+
+    @torch.no_grad()
+    def mismatch(self, x: Any) -> dict[str, Tensor]:
+        """{view: [N]}: above 0, the view fits another of these items better than its own.
+
+        It is NaN where the view is missing, and 0 for an item's only view.
+        """
+        items = Pass(self, x, self.show_progress)
+        project = items.network.projection
+        codes = Batch.join([features.map(lambda _, f: project(f)) for _, features in items])
+        found = suspicions(codes.values, codes.present)
+        margins = codes.map(lambda view, _: found[view].margin)
+        return {view: margins.spread(view) for view in margins.values}
+
+    def encode(self, x: Any, *, specific: bool = True) -> Encoding:
+        """The codes, the cluster probabilities and the familiarity, from one pass."""
+        return self._encode(x, specific=specific, familiarity=True)
+
+    @torch.no_grad()
+    def _encode(self, x: Any, *, specific: bool, familiarity: bool) -> Encoding:
+        items = Pass(self, x, self.show_progress)
+        network, clusters = items.network, items.network.clusters
+        decoders = network.decoders if specific else None
+        consistent, probs, familiar = (Rows(len(items)) for _ in range(3))
         latents = {view: Rows(len(items)) for view in items.inputs.view_names}
         for batch, features in items:
             shared = features.mean()
             consistent.add(network.consistent(shared))
             probs.add(batch_probs := clusters.probs(shared) if clusters else shared[:, :0])
+            familiar.add(network.familiarity_of(features) if familiarity else shared[:, :0])
             if decoders:
                 found = decoders.latents(batch, batch_probs.argmax(1))
                 for view, rows in latents.items():
                     rows.add(found.spread(view))
-        specific = {}
+        codes = {}
         if decoders:  # the flow is many small operations, so it runs once and not per batch
             ids = probs.tensor.argmax(1)
-            specific = {v: decoders.specific(v, rows.tensor, ids) for v, rows in latents.items()}
-        return Encoding(consistent.tensor, probs.tensor, specific)
+            codes = {v: decoders.specific(v, rows.tensor, ids) for v, rows in latents.items()}
+        return Encoding(consistent.tensor, probs.tensor, codes, familiar.tensor)
 
     @torch.no_grad()
     def generate(
@@ -147,6 +179,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
             refuse_to_overwrite(path)
         card = self.card or default_card(self.config)
         write_checkpoint(path, self.config, self.own_layers().state_dict(), card)
+        self.source = path.resolve()
 
     def push_to_hub(
         self, repo: str, *, private: bool = True, overwrite: bool = False, token: str | None = None
@@ -158,5 +191,5 @@ class MultiViewDisentangler(DisentanglerNetwork):
         from mvdzoo.checkpoints.hub import upload  # huggingface_hub is slow to import
 
         with tempfile.TemporaryDirectory() as folder:
-            self.save_pretrained(folder)
+            copy.copy(self).save_pretrained(folder)  # the scratch folder is not its source
             return upload(Path(folder), repo, private=private, overwrite=overwrite, token=token)

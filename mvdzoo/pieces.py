@@ -26,7 +26,7 @@ class Rows:
 
     def add(self, piece: Tensor) -> None:
         if not self.filled:
-            self.tensor = piece if len(piece) == self.length else _empty(self.length, piece)
+            self.tensor = piece if len(piece) == self.length else empty_rows(self.length, piece)
         if self.tensor is not piece:
             self.tensor[self.filled : self.filled + len(piece)] = piece
         self.filled += len(piece)
@@ -48,7 +48,7 @@ def in_pieces(function: Callable[..., Tensor], width: float, *tensors: Tensor) -
     return join((function(*piece) for piece in pieces), length)
 
 
-def _empty(length: int, like: Tensor) -> Tensor:
+def empty_rows(length: int, like: Tensor) -> Tensor:
     shape = torch.Size((length, *like.shape[1:]))
     size = shape.numel() * like.itemsize
     if not like.is_cpu or size < _HUGE_PAGE_BYTES:

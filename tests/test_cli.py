@@ -95,3 +95,28 @@ def test_fit_writes_a_model_and_a_report(pairs, tmp_path):
     assert "Training curves" in (tmp_path / "run/report.html").read_text("utf-8")
     run("report", tmp_path / "run", pairs, "-o", tmp_path / "again.html")
     assert "Training curves" in (tmp_path / "again.html").read_text("utf-8")
+
+
+def test_index_makes_and_extends_a_gallery_that_search_takes(pairs, images, tmp_path):
+    gallery, query = tmp_path / "digits.idx", save(pil(images[50]), tmp_path / "new/50.png")
+    assert "40 items: 40 added, 0 replaced" in run("index", "edge-mnist", pairs, "-o", gallery)
+    direct = run("search", "edge-mnist", query, pairs)
+    assert run("search", "edge-mnist", query, gallery) == direct
+    assert "41 items: 1 added" in run("index", "edge-mnist", query, "-o", gallery)
+    assert table(run("search", "edge-mnist", query, gallery))[0]["id"] == "50.png"
+    with pytest.raises(ValueError, match="other weights"):
+        run("index", "edge-fmnist", query, "-o", gallery)
+
+
+def test_cluster_groups_at_call_time(pairs):
+    rows = table(run("cluster", "edge-mnist", pairs, "--n-clusters", 3))
+    assert {row["name"] for row in rows} == {"0", "1", "2"}
+    assert all(0 < float(row["confidence"]) <= 1 for row in rows)
+
+
+def test_unfamiliar_items_get_no_confidence_and_a_hint(tmp_path, caplog):
+    np.savez(tmp_path / "a.npz", image=np.random.default_rng(0).random((20, 28, 28)))
+    rows = table(run("cluster", "edge-mnist", tmp_path / "a.npz"))
+    assert max(float(row["confidence"]) for row in rows) < 0.5
+    assert "20 of 20 items are unfamiliar" in caplog.text
+    assert "mvdzoo fit" in caplog.text

@@ -33,4 +33,5 @@ def test_format_1_gives_the_same_codes_probabilities_and_pictures(name, tmp_path
     opened = MultiViewDisentangler.from_pretrained(folder)
     opened.save_pretrained(tmp_path)
     for model in (opened, MultiViewDisentangler.from_pretrained(tmp_path)):
+        assert model.familiarity(pictures).isnan().all()
         assert_close(outputs(model, pictures), expected, atol=1e-3, rtol=1e-3, equal_nan=True)

@@ -235,3 +235,16 @@ def test_a_batchs_mean_is_over_the_views_present(present):
     batch = Batch.from_stacked("abc", dense[present.T], present)
     assert_close(batch.mean(), dense.nanmean(0))
     assert_close(batch.spread("b"), dense[1], equal_nan=True)
+
+
+def test_mismatch_finds_swapped_views(model, images, edges):
+    swapped = [*edges[:300]]
+    swapped[:6] = [swapped[i] for i in (1, 0, 3, 2, 5, 4)]
+    swapped[9] = None
+    found = model.mismatch({"image": images[:300], "edge": swapped})
+    assert set(found["edge"].nan_to_num(-1).topk(6).indices.tolist()) == set(range(6))
+    assert found["edge"].isnan().nonzero().flatten().tolist() == [9]
+    assert found["image"][9] == 0
+    assert (found["edge"][10:] < 0).float().mean() > 0.95
+    assert model.mismatch({"image": images[:1], "edge": edges[:1]})["edge"].tolist() == [0]
+    assert model.mismatch([])["image"].shape == (0,)

@@ -61,6 +61,8 @@ def test_default_fit_separates_digits_with_missing_views(images, edges, labels):
     }
     model = fit(data, recipe=None, effort=0.6)
     assert clustering_scores(labels[rows], model.cluster(data))["acc"] > 90
+    assert (model.familiarity(data) < 0.5).float().mean() < 0.05
+    assert (model.familiarity(torch.rand(20, 28, 28)) < 0.5).all()
     assert model.config.view("edge").edge_of == "image"
     assert model.complete(data)["image"].isfinite().all()
 

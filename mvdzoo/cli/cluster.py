@@ -1,5 +1,9 @@
 """Example: mvdzoo cluster edge-mnist digits/ -o clusters.csv"""
 
+from typing import Annotated
+
+from typer import Option
+
 from mvdzoo.cli import options
 from mvdzoo.outputs import write_table
 
@@ -8,17 +12,18 @@ def command(
     model: options.Model,
     input: options.Input,
     out: options.OutputOrStdout = None,
+    n_clusters: Annotated[
+        int | None, Option("--n-clusters", "-k", help="Group these items among themselves.")
+    ] = None,
     pattern: options.Pattern = None,
     skip: options.Skip = False,
     device: options.Device = None,
 ) -> None:
     """Write each item's cluster as CSV: id, cluster, name, confidence."""
+    from mvdzoo.assignment import assign
+
     loaded, data = options.open_model(model, device), options.open_data(input, pattern, skip, out)
-    confidences, clusters = loaded.cluster_probs(data).max(1)
-    rows = (
-        (item, found, loaded.cluster_names[found], round(confidence, 4))
-        for item, found, confidence in zip(
-            data.ids, clusters.tolist(), confidences.tolist(), strict=True
-        )
-    )
+    found = assign(loaded.encode(data, specific=False), loaded.cluster_names, n_clusters)
+    columns = zip(data.ids, found.clusters.tolist(), found.confidence.tolist(), strict=True)
+    rows = ((item, index, found.names[index], round(sure, 4)) for item, index, sure in columns)
     write_table(out, ("id", "cluster", "name", "confidence"), rows)

@@ -15,8 +15,11 @@ def command(
     """Write the codes as .npz: ids, consistent, specific_<view>."""
     import numpy as np
 
+    from mvdzoo.assignment import warn_of_unfamiliar
+
     loaded, data = options.open_model(model, device), options.open_data(input, pattern, skip, out)
     encoding = loaded.encode(data)
+    warn_of_unfamiliar(encoding.familiarity)
     codes = {"consistent": encoding.consistent}
     codes |= {f"specific_{view}": code for view, code in encoding.specific.items()}
     arrays = {name: code.cpu().numpy() for name, code in codes.items()}

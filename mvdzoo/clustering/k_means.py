@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from sklearn.cluster import KMeans
@@ -23,8 +24,14 @@ def quietly() -> Iterator[None]:
         yield
 
 
-def k_means_centres(points: Tensor, n_clusters: int, restarts: int) -> Tensor:
-    model = KMeans(n_clusters, n_init=restarts, random_state=int(torch.randint(2**31, ())))
+def rough_centres(points: Tensor, count: int) -> Tensor:
+    """Many centres that need only cover the points, so a few steps from random ones will do."""
+    return k_means_centres(points, count, 1, init="random", max_iter=8)
+
+
+def k_means_centres(points: Tensor, n_clusters: int, restarts: int, **options: Any) -> Tensor:
+    seed = int(torch.randint(2**31, ()))
+    model = KMeans(n_clusters, n_init=restarts, random_state=seed, **options)
     with quietly():
         model.fit(sample_rows(points, max(_FITTED_ITEMS, 4 * n_clusters)).cpu().numpy())
     return torch.from_numpy(model.cluster_centers_).to(points)

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.clustering.k_means import k_means_centres
 from mvdzoo.pieces import in_pieces, rows_at_once
 
 _EXACT_UP_TO = {"cpu": 10_000, "cuda": 500_000}
@@ -16,30 +15,40 @@ _CELLS_SEARCHED = 8
 def nearest_neighbours(unit: Tensor, count: int) -> Tensor:
     """[N, count] indices by cosine similarity, nearest first. No N×N matrix is ever held."""
     count = min(count, len(unit) - 1)
-    if len(unit) <= _EXACT_UP_TO.get(unit.device.type, _EXACT_UP_TO["cpu"]):
-        found = _most_similar(unit, unit, count + 1)
-    else:
-        found = _within_cells(unit.cpu(), count + 1).to(unit.device)
+    found = most_similar(unit, unit, count + 1)
     # Among identical items, an item need not be its own first match.
     own = torch.arange(len(unit), device=unit.device)[:, None]
     return found.gather(1, (found == own).byte().argsort(dim=1, stable=True))[:, :count]
 
 
-def _most_similar(queries: Tensor, known: Tensor, count: int) -> Tensor:
+def most_similar(queries: Tensor, known: Tensor, count: int) -> Tensor:
+    """[queries, count] rows of `known`, nearest first; approximate if both sets are large."""
+    most = _EXACT_UP_TO.get(known.device.type, _EXACT_UP_TO["cpu"])
+    if min(len(queries), len(known)) <= most:
+        return _exactly(queries, known, count)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return _within_cells(queries.cpu(), known.cpu(), count).to(known.device)
+
+
+def _exactly(queries: Tensor, known: Tensor, count: int) -> Tensor:
     return in_pieces(lambda rows: (rows @ known.T).topk(count).indices, len(known), queries)
 
 
-def _within_cells(unit: Tensor, count: int) -> Tensor:
-    """Each item searches only the few k-means cells that are nearest to it."""
-    centres = F.normalize(k_means_centres(unit, math.isqrt(len(unit)), 1))
-    cells = _most_similar(unit, centres, _CELLS_SEARCHED)
-    scores = unit.new_full((len(unit), count), -torch.inf)
-    found = torch.arange(len(unit))[:, None].repeat(1, count)
-    homes, visits = _places(cells[:, 0], len(centres)), _places(cells.flatten(), len(centres))
-    for members, places in zip(homes, visits, strict=True):
-        known = unit[members].T
-        for rows in (places // _CELLS_SEARCHED).split(rows_at_once(len(members), unit.device)):
-            near = (unit[rows] @ known).topk(min(count, len(members)), sorted=False)
+def _within_cells(queries: Tensor, known: Tensor, count: int) -> Tensor:
+    """Each query searches only the few k-means cells that are nearest to it."""
+    from mvdzoo.clustering.k_means import rough_centres  # scikit-learn is slow to import
+
+    centres = F.normalize(rough_centres(known, math.isqrt(len(known))))
+    searched = _exactly(queries, centres, _CELLS_SEARCHED)
+    homes = searched if queries is known else _exactly(known, centres, 1)
+    scores = known.new_full((len(queries), count), -torch.inf)
+    found = torch.arange(len(queries))[:, None].repeat(1, count) % len(known)
+    cells = (_places(ids, len(centres)) for ids in (homes[:, 0], searched.flatten()))
+    for members, visits in zip(*cells, strict=True):
+        cell = known[members].T
+        for rows in (visits // _CELLS_SEARCHED).split(rows_at_once(len(members), known.device)):
+            near = (queries[rows] @ cell).topk(min(count, len(members)), sorted=False)
             scores[rows], best = torch.cat([scores[rows], near.values], 1).topk(count)
             found[rows] = torch.cat([found[rows], members[near.indices]], 1).gather(1, best)
     return found
@@ -67,3 +76,15 @@ def normalised_cut(clusters: Tensor, neighbours: Tensor, n_clusters: int) -> flo
     pairs = (clusters[:, None] * n_clusters + clusters[neighbours])[mutual]
     links = torch.bincount(pairs, minlength=n_clusters**2).view(n_clusters, -1)
     return float(1 - (links.diagonal() / links.sum(1).clamp_min(1)).mean())
+
+
+def support(codes: Tensor, clusters: Tensor, most: int = 10) -> Tensor:
+    """How sure a grouping is of each item: the share of its nearest items that are in its group.
+
+    The item counts itself, and looks at no more others than its group holds.
+    """
+    neighbours = nearest_neighbours(F.normalize(codes), most)
+    others = (clusters.bincount()[clusters] - 1).clamp(max=neighbours.shape[1])
+    counted = torch.arange(neighbours.shape[1], device=codes.device) < others[:, None]
+    agreeing = (clusters[neighbours] == clusters[:, None]) & counted
+    return (agreeing.sum(1) + 1) / (others + 1)

@@ -1,6 +1,6 @@
 """Some items' values per view, and which views each item has."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -27,6 +27,11 @@ class Batch:
     def from_stacked(cls, views: Iterable[str], rows: Tensor, present: Tensor) -> "Batch":
         """The inverse of `stacked`."""
         return cls(dict(zip(views, rows.split(present.sum(0).tolist()), strict=True)), present)
+
+    @classmethod
+    def join(cls, batches: Sequence["Batch"]) -> "Batch":
+        values = {view: torch.cat([b.values[view] for b in batches]) for view in batches[0].values}
+        return cls(values, torch.cat([batch.present for batch in batches]))
 
     def __len__(self) -> int:
         return len(self.present)

@@ -1,4 +1,4 @@
-"""A model's fixed clusters. Their names are in its `ClustersConfig`."""
+"""A model's fixed clusters, and what its training data looked like. The config names them."""
 
 from typing import cast
 
@@ -6,16 +6,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mvdzoo.config import ClustersConfig
+from mvdzoo.config import ModelConfig
+from mvdzoo.networks.familiarity import Familiarity
 
 # Beside specific codes of unit variance, this length lets the consistent code lead in k-means.
 _CODE_LENGTH = 10.0
 
 
 class Clusters(nn.Module):
-    def __init__(self, config: ClustersConfig, feature_dim: int, code_dim: int) -> None:
+    def __init__(self, config: ModelConfig, feature_dim: int, semantic_dim: int) -> None:
         super().__init__()
-        count, self.code_weight = len(config.names), config.code_weight
+        settings, code_dim = config.clusters, config.encoder.dim
+        assert settings is not None
+        count, self.code_weight = len(settings.names), settings.code_weight
+        self.familiarity: Familiarity | None = None
+        if settings.familiarity:
+            self.familiarity = Familiarity(
+                settings.familiarity, semantic_dim, len(config.vae_views)
+            )
         self.head = nn.Linear(feature_dim, count)
         if self.code_weight is not None:
             # A direction per cluster: the code's last dimensions, which vary least, if enough.

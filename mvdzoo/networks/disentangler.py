@@ -1,5 +1,6 @@
 """All of a model's layers, and the differentiable path through them."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pkgutil import resolve_name
@@ -34,7 +35,9 @@ class DisentanglerNetwork(nn.Module):
 
     def add_clusters(self, settings: ClustersConfig) -> Clusters:
         self.config = replace(self.config, clusters=settings)
-        self.clusters = Clusters(settings, self.encoder.dim, self.config.encoder.dim)
+        self.clusters = Clusters(
+            self.config, self.encoder.dim, self.encoder.dim - self.encoder.colour_dim
+        )
         return self.clusters.to(self.device)
 
     def add_decoders(self, settings: VaeConfig) -> Decoders:
@@ -61,6 +64,22 @@ class DisentanglerNetwork(nn.Module):
     def consistent(self, features: Tensor) -> Tensor:
         projected = cast(Tensor, self.projection(features))
         return self.clusters.consistent(projected, features) if self.clusters else projected
+
+    def familiarity_of(self, features: Batch) -> Tensor:
+        """NaN if the model did not store what its training data looked like."""
+        if self.clusters is None or self.clusters.familiarity is None:
+            return torch.full((len(features),), torch.nan, device=self.device)
+        points = features.map(lambda _, rows: self.encoder.semantic(rows))
+        return cast(Tensor, self.clusters.familiarity(points, self.config.vae_index))
+
+    def fingerprint(self) -> str:
+        """Of the weights that decide the consistent code."""
+        layers, digest = [self.encoder.own_layers(), self.projection], hashlib.sha256()
+        if self.clusters is not None and self.clusters.code_weight is not None:
+            layers.append(self.clusters.head)
+        for tensor in (tensor for layer in layers for tensor in layer.state_dict().values()):
+            digest.update(tensor.float().cpu().contiguous().numpy())
+        return digest.hexdigest()
 
     def own_layers(self) -> nn.Module:
         """The same layers, less a frozen backbone: what a checkpoint holds."""

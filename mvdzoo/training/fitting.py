@@ -1,7 +1,6 @@
 """`fit`: one call from pictures to a trained model."""
 
 import copy
-import hashlib
 import json
 import logging
 import operator
@@ -10,7 +9,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
 import torch
 
 from mvdzoo.checkpoints.storage import refuse_to_overwrite
@@ -102,7 +100,7 @@ def fit(
         record = {
             "seed": seed,
             "pictures": store.sha256,
-            "base": base and _fingerprint(base),
+            "base": base and base.fingerprint(),
             "processes": run.world_size,
             **json.loads(json.dumps(asdict(settings))),
         }
@@ -161,10 +159,3 @@ def _require_enough(n_items: int, n_clusters: int | None) -> None:
         require_clusters_fit(n_items, n_clusters)
     if n_items < _FEWEST_ITEMS:
         raise ValueError(f"Training needs at least {_FEWEST_ITEMS} items, and got {n_items}.")
-
-
-def _fingerprint(model: MultiViewDisentangler) -> str:
-    tensors = {
-        name: tensor.contiguous() for name, tensor in model.own_layers().state_dict().items()
-    }
-    return hashlib.sha256(safetensors.torch.save(tensors)).hexdigest()

@@ -55,6 +55,7 @@ class Recipe:
         "head",
         "projection",
         "slimming",
+        "familiarity",
         *DECODER_STAGES,
     )
     n_clusters: int | None = None

@@ -1,0 +1,46 @@
+"""Finding the view that is filed under the wrong item."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from mvdzoo.clustering.neighbours import most_similar
+
+_PRIOR_ITEMS = 4  # a rare view's own mean would take out what identifies its few items
+
+
+class Suspicion(NamedTuple):
+    """For each item that has the view."""
+
+    margin: Tensor  # above 0, another item fits it better than its own; 0 with nothing to compare
+    rival: Tensor  # that best other item; -1 if there is none
+
+
+def suspicions(codes: Mapping[str, Tensor], present: Tensor) -> dict[str, Suspicion]:
+    """Each view's codes, of the items `present` [items, views], against items' other views.
+
+    Every back resembles every other back, so each view is centred and never meets its own kind.
+    """
+    units = [F.normalize(rows) for rows in codes.values()]
+    overall = torch.cat(units).mean(0)
+    total = overall.new_zeros(len(present), len(overall))
+    for index, has in enumerate(present.T):
+        rows = units[index]
+        centre = (rows.sum(0) + _PRIOR_ITEMS * overall) / (len(rows) + _PRIOR_ITEMS)
+        units[index] = F.normalize(rows - centre)
+        total[has] += units[index]
+    counts, found = present.sum(1), {}
+    for view, rows, has in zip(codes, units, present.T, strict=True):
+        rest, owners = total.clone(), has.nonzero()[:, 0]
+        rest[has] -= rows
+        rest, comparable = F.normalize(rest), counts > has
+        margin, rival = rows.new_zeros(len(rows)), torch.full_like(owners, -1)
+        if len(candidates := comparable.nonzero()[:, 0]) > 1 and len(rows):
+            first, second = candidates[most_similar(rows, rest[candidates], 2)].T
+            rival = first.where(first != owners, second).where(comparable[owners], -1)
+            margin = (rows * (rest[rival] - rest[owners])).sum(1) * comparable[owners]
+        found[view] = Suspicion(margin, rival)
+    return found

@@ -1,0 +1,59 @@
+"""What the training data looks like, with a limit that is set on items held out from it."""
+
+from dataclasses import replace
+
+import torch
+from scipy import stats
+from torch import Tensor
+
+from mvdzoo.clustering.components import principal_axes
+from mvdzoo.clustering.k_means import rough_centres
+from mvdzoo.config import FamiliarityConfig
+from mvdzoo.data.batch import Batch
+from mvdzoo.networks.disentangler import DisentanglerNetwork
+from mvdzoo.networks.familiarity import Familiarity
+from mvdzoo.training.state import Training
+
+_FALSE_ALARMS = 0.02
+_MOST_PROTOTYPES, _MOST_STYLES = 400, 64
+_HELD_OUT = 4  # one item in this many
+
+
+def train(training: Training) -> None:
+    training.run.reseed("familiarity")
+    items = training.features.sample_items()
+    cut = max(2, len(items) // _HELD_OUT)
+    fit_familiarity(training.model, *map(training.features.of, (items[cut:], items[:cut])))
+
+
+@torch.no_grad()
+def fit_familiarity(network: DisentanglerNetwork, seen: Batch, unseen: Batch) -> None:
+    """From the features of two sets of items."""
+    seen, unseen = (batch.map(lambda _, x: network.encoder.semantic(x)) for batch in (seen, unseen))
+    points, config, clusters = seen.stacked(), network.config, network.require_clusters()
+    count, dim = points.shape
+    sizes = FamiliarityConfig(
+        max(1, min(_MOST_PROTOTYPES, count // 4)), min(_MOST_STYLES, count // 16, dim // 8)
+    )
+    assert config.clusters is not None
+    network.config = replace(config, clusters=replace(config.clusters, familiarity=sizes))
+    layers = Familiarity(sizes, dim, len(config.vae_views)).to(points.device)
+    _describe(layers, points)
+
+    oddness = unseen.map(lambda _, x: layers.oddness(x))
+    layers.usual.fill_(oddness.stacked().median())
+    for view, values in oddness.values.items():
+        if len(values) >= _HELD_OUT and not config.poses:
+            layers.usual[config.vae_index(view)] = values.median()
+    excess = layers.excess(unseen, config.vae_index)
+    spread, n = excess.std().clamp_min(0.05), len(excess)
+    # Few items say little about the tail, so the limit is at least Student's prediction bound.
+    bound = excess.mean() + spread * float(stats.t.isf(_FALSE_ALARMS, n - 1) * (1 + 1 / n) ** 0.5)
+    layers.limit.copy_(excess.quantile(1 - _FALSE_ALARMS).maximum(bound))
+    layers.softness.copy_((layers.limit - excess.mean()) / 8)
+    clusters.familiarity = layers
+
+
+def _describe(layers: Familiarity, points: Tensor) -> None:
+    layers.prototypes.copy_(rough_centres(points, len(layers.prototypes)))
+    layers.styles.copy_(principal_axes(layers.residuals(points))[1].T[: len(layers.styles)])
