@@ -14,8 +14,8 @@ from mvdzoo.checkpoints.registry import REGISTRY_FILE, WEIGHTS_FOLDER, registry
 from mvdzoo.checkpoints.storage import CONFIG, WEIGHTS, sha256_of
 from mvdzoo.data.public import load_public
 from mvdzoo.evaluation import evaluate
-from mvdzoo.files import write_atomically
-from mvdzoo.training.fitting import RECORD
+from mvdzoo.files import write_atomically, write_together
+from mvdzoo.training.folder import RECORD
 
 
 def pin(name, model):
@@ -23,7 +23,8 @@ def pin(name, model):
     layers, folder = model.own_layers(), WEIGHTS_FOLDER / name
     state = layers.state_dict()
     layers.load_state_dict({k: v.half() if v.is_floating_point() else v for k, v in state.items()})
-    model.save_pretrained(folder, overwrite=True)
+    files = model.checkpoint_files()
+    write_together(folder, {file: files[file] for file in (CONFIG, WEIGHTS)})
     entries = registry()
     entries[name]["sha256"] = {file: sha256_of(folder / file) for file in (CONFIG, WEIGHTS)}
     write_atomically(REGISTRY_FILE, json.dumps(entries, indent=2) + "\n")

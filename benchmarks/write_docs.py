@@ -15,8 +15,9 @@ import typer
 from common import RESULTS, ROOT
 
 from mvdzoo import MultiViewDisentangler, report
+from mvdzoo.checkpoints.cards import CARD
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER, registry
-from mvdzoo.checkpoints.storage import CARD, Checkpoint
+from mvdzoo.checkpoints.storage import Checkpoint
 from mvdzoo.data.public import load_public
 from mvdzoo.files import write_atomically
 

@@ -1,7 +1,5 @@
 """The model that users hold."""
 
-import copy
-import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,9 +9,8 @@ import torch
 from torch import Tensor
 
 from mvdzoo import generation
-from mvdzoo.checkpoints.cards import default_card
 from mvdzoo.checkpoints.sources import locate
-from mvdzoo.checkpoints.storage import refuse_to_overwrite, write_checkpoint
+from mvdzoo.checkpoints.storage import checkpoint_files, write_checkpoint
 from mvdzoo.clustering.mismatch import suspicions
 from mvdzoo.data.batch import Batch
 from mvdzoo.devices import DeviceLike, resolve_device
@@ -175,10 +172,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
     def save_pretrained(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a checkpoint folder. A model that is already there is replaced only if asked."""
         path = Path(folder).expanduser()
-        if not overwrite:
-            refuse_to_overwrite(path)
-        card = self.card or default_card(self.config)
-        write_checkpoint(path, self.config, self.own_layers().state_dict(), card)
+        write_checkpoint(path, self.checkpoint_files(), overwrite=overwrite)
         self.source = path.resolve()
 
     def push_to_hub(
@@ -186,10 +180,13 @@ class MultiViewDisentangler(DisentanglerNetwork):
     ) -> str:
         """Upload to "owner/repo" and return its URL.
 
-        A new repo is private unless asked otherwise: a model can redraw its training pictures.
+        A public repo needs `private=False`, because a model can redraw its training pictures.
         """
         from mvdzoo.checkpoints.hub import upload  # huggingface_hub is slow to import
 
-        with tempfile.TemporaryDirectory() as folder:
-            copy.copy(self).save_pretrained(folder)  # the scratch folder is not its source
-            return upload(Path(folder), repo, private=private, overwrite=overwrite, token=token)
+        files = self.checkpoint_files()
+        return upload(files, repo, private=private, overwrite=overwrite, token=token)
+
+    def checkpoint_files(self) -> dict[str, bytes]:
+        """What `save_pretrained` writes, by file name."""
+        return checkpoint_files(self.config, self.own_layers().state_dict(), self.card)

@@ -6,7 +6,16 @@ from pathlib import Path
 import torch
 from PIL import Image
 
+from mvdzoo.config import EncoderConfig, VaeConfig
+from mvdzoo.training.recipe import Recipe, Schedule
+
 ROOT = Path(__file__).parent.parent
+SHORT = Schedule(20, 100, 16, 2e-3, rounds=2)
+TINY = Recipe(
+    encoder=EncoderConfig(widths=(8, 8, 8, 16), dim=16),
+    vae=VaeConfig(dim=4, hidden=(32,)),
+    **dict.fromkeys(("contrastive", "clustering", "specific", "flow", "completion"), SHORT),
+)
 
 
 def accuracy(clusters, labels):

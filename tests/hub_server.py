@@ -13,6 +13,7 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.commits = {}  # repo: {commit: {file: bytes}}, oldest first
         self.private, self.blobs, self.downloads = {}, {}, []
+        self.faults = {}  # a pattern of requests: a status, or "drop"
 
     def files(self, repo):
         return next(reversed(self.commits.get(repo, {}).values()), {})
@@ -40,7 +41,25 @@ class Handler(BaseHTTPRequestHandler):
     def body(self):
         return self.rfile.read(int(self.headers["Content-Length"]))
 
+    def failed(self):
+        for pattern, fault in self.server.faults.items():
+            if re.search(pattern, f"{self.command} {self.path}"):
+                if fault != "drop":
+                    self.reply({"error": "Not now."}, fault)
+                return True
+        return False
+
+    def describe(self, repo):
+        hub = self.server
+        files = [{"rfilename": name} for name in hub.files(repo)]
+        commit, private = next(reversed(hub.commits[repo])), hub.private.get(repo, False)
+        return self.reply({"id": repo, "sha": commit, "private": private, "siblings": files})
+
     def do_GET(self):
+        if self.failed():
+            return None
+        if match := re.fullmatch(r"/api/models/([^/]+/[^/?]+)\??", self.path):
+            return self.describe(match[1])
         match = re.fullmatch(r"/(.+)/resolve/([^/]+)/(.+)", self.path)
         if not match or match[1] not in self.server.commits:
             return self.reply(status=404, headers={"X-Error-Code": "RepoNotFound"})
@@ -62,10 +81,13 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_PUT(self):
         self.server.blobs[self.path.rpartition("/")[2]] = self.body()
-        self.reply()
+        if not self.failed():
+            self.reply()
 
     def do_POST(self):
         hub, body = self.server, self.body()
+        if self.failed():
+            return None
         if match := re.fullmatch(r"/api/models/(.+)/commit/main", self.path):
             entries = [json.loads(line)["value"] for line in body.splitlines()[1:]]
             files = {
@@ -78,9 +100,10 @@ class Handler(BaseHTTPRequestHandler):
         request = json.loads(body)
         if self.path == "/api/repos/create":
             repo = f"{request['organization']}/{request['name']}"
-            if repo not in hub.commits:
-                hub.commit(repo, {})
-                hub.private[repo] = request.get("private") or request.get("visibility") == "private"
+            if repo in hub.commits:
+                return self.reply({"error": "It exists.", "url": f"{hub.url}/{repo}"}, 409)
+            hub.commit(repo, {})
+            hub.private[repo] = request.get("private") or request.get("visibility") == "private"
             return self.reply({"url": f"{hub.url}/{repo}"})
         if "/preupload/" in self.path:
             modes = {f["path"]: "lfs" if f["size"] > 1e5 else "regular" for f in request["files"]}

@@ -1,8 +1,9 @@
 import json
+import shutil
 
 import pytest
 import torch
-from helpers import same_weights
+from helpers import ROOT, same_weights
 from safetensors.torch import load, save
 
 from mvdzoo import MultiViewDisentangler
@@ -33,10 +34,29 @@ def test_a_model_is_replaced_only_when_asked_and_a_card_never(model, folder):
     assert (folder / "README.md").read_text() == "mine"
 
 
-def test_a_generated_card_follows_the_model(tmp_path):
-    for name in ("edge-mnist", "coil-20"):
-        MultiViewDisentangler(load_model(name).config).save_pretrained(tmp_path, overwrite=True)
-    assert "20 clusters" in (tmp_path / "README.md").read_text("utf-8")
+def test_a_generated_card_follows_the_model_until_it_is_edited(folder):
+    card, other = folder / "README.md", load_model("coil-20")
+    assert "# edge-mnist" in card.read_text("utf-8")
+    other.card = None
+    other.save_pretrained(folder, overwrite=True)
+    text = card.read_text("utf-8")
+    assert "20 clusters" in text
+    card.write_text(edited := text.replace("license: unknown", "license: mit"), "utf-8")
+    load_model("edge-mnist").save_pretrained(folder, overwrite=True)
+    assert card.read_text("utf-8") == edited
+
+
+def test_a_generated_card_of_format_1_is_replaced(model, tmp_path):
+    shutil.copytree(ROOT / "tests/format_1/compact", tmp_path, dirs_exist_ok=True)
+    assert "It sorts items" in (tmp_path / "README.md").read_text("utf-8")
+    model.save_pretrained(tmp_path, overwrite=True)
+    assert "# edge-mnist" in (tmp_path / "README.md").read_text("utf-8")
+
+
+def test_another_programs_config_is_never_replaced(model, tmp_path):
+    (tmp_path / "config.json").write_text('{"theme": "dark"}')
+    with pytest.raises(FileExistsError, match="not an mvdzoo model's"):
+        model.save_pretrained(tmp_path, overwrite=True)
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

@@ -1,17 +1,22 @@
 """The real huggingface_hub client against a loopback Hub. It reads its settings at import, so
 each use is a process of its own."""
 
+import re
 import threading
 
 import pytest
+import yaml
 from helpers import python
 from hub_server import Hub
 
 from mvdzoo import list_models
+from mvdzoo.checkpoints.cards import stamped
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
 
 PRELUDE = """
+import time
 import pytest
+time.sleep = lambda seconds: None  # the client waits between its tries
 from mvdzoo import MultiViewDisentangler
 load = MultiViewDisentangler.from_pretrained
 """
@@ -59,21 +64,64 @@ with pytest.raises(FileNotFoundError, match="v9"): load("ann/model", revision="v
 
 def test_push_is_private_and_replaces_nothing_unasked(hub, client):
     hub.commit("ann/curated", {"README.md": b"curated"})
+    hub.commit("ann/public", {})
     assert client("""
 load("edge-mnist").push_to_hub("ann/new")
 with pytest.raises(FileExistsError): load("coil-20").push_to_hub("ann/new")
 print(load("ann/new").n_clusters)
 load("coil-20").push_to_hub("ann/new", overwrite=True)
 print(load("ann/new").n_clusters)
-load("coil-20").push_to_hub("ann/curated")
+with pytest.raises(PermissionError, match="is public"):
+    load("coil-20").push_to_hub("ann/public", overwrite=True)
+load("coil-20").push_to_hub("ann/curated", private=False)
 """) == ["10", "20"]
     assert hub.private["ann/new"]
+    assert not hub.files("ann/public")
     assert set(hub.files("ann/new")) == {"README.md", "config.json", "model.safetensors"}
-    assert hub.files("ann/curated") == zoo_files("coil-20") | {"README.md": b"curated"}
+    assert b"# coil-20" in hub.files("ann/new")["README.md"]
+    assert_sound_card(hub.files("ann/new"))
+    assert hub.files("ann/curated")["README.md"] == b"curated"
+    assert (
+        hub.files("ann/curated")["model.safetensors"] == zoo_files("coil-20")["model.safetensors"]
+    )
+
+
+def test_refusals_rate_limits_and_dropped_connections_are_one_line(hub, client):
+    uploads = {"forbidden/commit": 403, "limited/preupload": 429, "PUT": "drop", "cut/com": "drop"}
+    downloads = {"busy/resolve": 429, "GET /ann/lost/resolve/.*safetensors": "drop"}
+    hub.faults = uploads | downloads
+    for repo in ("ann/busy", "ann/lost"):
+        hub.commit(repo, zoo_files("edge-mnist"))
+    client("""
+from mvdzoo.checkpoints.hub import upload
+def fails(action, words):
+    with pytest.raises(OSError, match=words) as caught:
+        action()
+    assert "\\n" not in str(caught.value)
+for repo, words in [("ann/forbidden", "403"), ("ann/limited", "429"), ("ann/cut", "disconnected")]:
+    options = {"private": True, "overwrite": False, "token": None}
+    fails(lambda: upload({"config.json": b"{}"}, repo, **options), f"{repo}.*{words}")
+fails(lambda: load("coil-20").push_to_hub("ann/large"), "ann/large.*disconnected")
+fails(lambda: load("ann/busy"), "429")
+fails(lambda: load("ann/lost"), "model.safetensors.*disconnected")
+""")
+    assert not hub.files("ann/large")
+
+
+def assert_sound_card(files):
+    card = files["README.md"].decode()
+    header = yaml.safe_load(card.split("---\n")[1])
+    assert (header["library_name"], "license" in header) == ("mvdzoo", True)
+    backbone = re.search(r'"backbone": "(.*)"', files["config.json"].decode())
+    assert header.get("base_model") == (backbone and f"timm/{backbone[1]}")
+    assert set(re.findall(r"!\[.*?\]\((.*?)\)", card)) <= set(files)
 
 
 def test_the_published_zoo_must_match_its_pins(hub, client):
-    client("from mvdzoo.cli import app; app(['publish', '--namespace', 'team'])")
+    hub.commit("team/coil-20", {"README.md": stamped("An earlier card").encode()})
+    client("from mvdzoo.cli import app; app(['publish', '--namespace', 'team', '--overwrite'])")
+    for repo in hub.commits:
+        assert_sound_card(hub.files(repo))
     assert set(hub.commits) == {f"team/{name}" for name in list_models()}
     assert {"README.md", "samples.webp"} <= set(hub.files("team/coil-20"))
     hub.commit("team/edge-fmnist", zoo_files("edge-mnist"))

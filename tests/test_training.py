@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from helpers import python, same_weights, save
+from helpers import SHORT, TINY, python, same_weights, save
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -19,7 +19,6 @@ from mvdzoo.clustering import neighbours
 from mvdzoo.clustering.k_means import k_means
 from mvdzoo.clustering.mixture import unequal_or
 from mvdzoo.clustering.partition import estimate_n_clusters, partition
-from mvdzoo.config import EncoderConfig, VaeConfig
 from mvdzoo.data import read_dataset
 from mvdzoo.data.public import load_public
 from mvdzoo.evaluation import clustering_scores
@@ -28,12 +27,6 @@ from mvdzoo.training.augment import augment
 from mvdzoo.training.recipe import DECODER_STAGES, RECIPES_FOLDER, Augmentation, Schedule
 from mvdzoo.training.stages import clustering
 
-SHORT = Schedule(20, 100, 16, 2e-3, rounds=2)
-TINY = Recipe(
-    encoder=EncoderConfig(widths=(8, 8, 8, 16), dim=16),
-    vae=VaeConfig(dim=4, hidden=(32,)),
-    **dict.fromkeys(("contrastive", "clustering", "specific", "flow", "completion"), SHORT),
-)
 STAGE_ONE = Recipe().without(*DECODER_STAGES)
 load = MultiViewDisentangler.from_pretrained
 

@@ -1,41 +1,83 @@
-"""The card of a model that has none of its own."""
+"""Model cards. One that mvdzoo wrote ends in a stamp, which tells whether it has been edited."""
 
+import hashlib
 import re
+from pathlib import Path
 
+from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
 from mvdzoo.config import ModelConfig
 
-_CARD = """\
+CARD = "README.md"
+_TEXT = """\
 ---
 library_name: mvdzoo
-pipeline_tag: image-feature-extraction
-tags: [multi-view, clustering, disentanglement]
+pipeline_tag: {task}
+license: unknown
+{base_model}tags: [multi-view, clustering, disentanglement]
 ---
 
 # A multi-view model made with mvdzoo
 
-It sorts items of {views} view(s) into {clusters} clusters, and reads pictures at {size}×{size}
-with the encoder `{encoder}`. It was trained without labels.
+It embeds items of {views} view(s) with the encoder `{encoder}`{clusters}.
+It was trained without labels. Its maker has not named a licence.
 
 ```python
 from mvdzoo import MultiViewDisentangler
 
 model = MultiViewDisentangler.from_pretrained("this folder, or owner/repo")
-clusters = model.cluster("pictures/")
+clusters = model.cluster("your data")
 ```
 
-The model can draw pictures like its training pictures. Share it only with people who may see those.
+A model can give away what it was trained on, and one with decoders can redraw it.
+Share it only with people who may see that data.
 """
+_STAMP = re.compile(r"\n<!-- Written by mvdzoo, which replaces it unless edited: (\w+) -->\n\Z")
+# Format 1 had no stamp. These are its default card, less the sentence that varied, and its zoo's.
+_FORMAT_1_SENTENCE = re.compile(r"It sorts items of .*\n.*\n")
+_FORMAT_1_DIGESTS = {
+    "664f1f888d659c78",
+    "44bf4eef8caca618",
+    "f903951253a3c806",
+    "9738e7c529502db5",
+    "49a50bf58757fe36",
+    "578e4f68cd03d01a",
+}
+_PICTURES = re.compile(r"^## Pictures\n.*?(?=^## |\Z)", re.MULTILINE | re.DOTALL)
 
 
 def default_card(config: ModelConfig) -> str:
-    return _CARD.format(
+    has_pictures = any(view.kind == "picture" for view in config.views)
+    backbone, clusters = config.encoder.backbone, config.clusters
+    text = _TEXT.format(
+        task="image-feature-extraction" if has_pictures else "feature-extraction",
+        base_model=f"base_model: timm/{backbone}\n" if backbone else "",
         views=len(config.views),
-        clusters=len(config.clusters.names) if config.clusters else "its",
-        size=config.size,
-        encoder=config.encoder.backbone or config.encoder.kind,
+        encoder=backbone or config.encoder.kind,
+        clusters=f", and sorts them into {len(clusters.names)} clusters" if clusters else "",
     )
+    return stamped(text)
 
 
-def is_default_card(text: str) -> bool:
-    """Whether a card is still as it was generated, for this model or any other."""
-    return bool(re.fullmatch(r"[^\s`]+".join(map(re.escape, re.split(r"{\w+}", _CARD))), text))
+def read_card(path: Path) -> str | None:
+    return path.read_text("utf-8", errors="replace") if path.is_file() else None
+
+
+def stamped(text: str) -> str:
+    return f"{text}\n<!-- Written by mvdzoo, which replaces it unless edited: {_digest(text)} -->\n"
+
+
+def is_generated(text: str) -> bool:
+    """Whether a card is still as mvdzoo wrote it, for this model or any other."""
+    if stamp := _STAMP.search(text):
+        return stamp[1] == _digest(text[: stamp.start()])
+    in_zoo = (read_card(path) for path in WEIGHTS_FOLDER.glob(f"*/{CARD}"))
+    return _digest(_FORMAT_1_SENTENCE.sub("", text)) in _FORMAT_1_DIGESTS or text in in_zoo
+
+
+def for_copy(text: str) -> str:
+    """The card of a saved copy. A zoo model's pictures are not copied, so it drops their links."""
+    return stamped(_PICTURES.sub("", _STAMP.sub("", text))) if is_generated(text) else text
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,59 +1,87 @@
 """Downloads from and uploads to the Hugging Face Hub."""
 
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, HfApi, hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    RepositoryNotFoundError,
+    RevisionNotFoundError,
+)
 
+from mvdzoo.checkpoints.cards import CARD, is_generated, read_card, stamped
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER, list_models
-from mvdzoo.checkpoints.storage import CARD, CONFIG, WEIGHTS
+from mvdzoo.checkpoints.storage import CONFIG, WEIGHTS
+
+_NOT_FOUND = (EntryNotFoundError, RepositoryNotFoundError, RevisionNotFoundError)
 
 
 def download_file(repo: str, name: str, revision: str | None) -> Path:
     """The cached file. Its folder is named after the commit that it came from."""
-    try:
+    with _failing_as(f"Cannot get {name} from the Hub repo {repo!r} at {revision or 'main'!r}"):
         return Path(hf_hub_download(repo, name, revision=revision))
-    except (HfHubHTTPError, EntryNotFoundError) as error:
-        raise FileNotFoundError(
-            f"Cannot get {name} from the Hub repo {repo!r} at revision {revision or 'main'!r}, "
-            f"and there is no such folder here. {' '.join(str(error).split())}"
-        ) from error
 
 
 def download(repo: str, revision: str | None) -> Path:
     """A folder with the checkpoint's files, all from one commit."""
-    folder = download_file(repo, CONFIG, revision).parent
+    try:
+        folder = download_file(repo, CONFIG, revision).parent
+    except FileNotFoundError as error:
+        raise FileNotFoundError(f"There is no folder {repo!r} here. {error}") from error
     download_file(repo, WEIGHTS, folder.name)
     with suppress(FileNotFoundError):  # a model needs no card
         download_file(repo, CARD, folder.name)
     return folder
 
 
-def upload(folder: Path, repo: str, *, private: bool, overwrite: bool, token: str | None) -> str:
-    """Upload a checkpoint in one commit, keeping a card that the repo has. Returns its URL."""
-    api = HfApi(token=token)
-    url = api.create_repo(repo, private=private, exist_ok=True)
-    if not overwrite and api.file_exists(url.repo_id, WEIGHTS):
+def upload(
+    files: Mapping[str, bytes], repo: str, *, private: bool, overwrite: bool, token: str | None
+) -> str:
+    """Upload a checkpoint in one commit, keeping a card that someone wrote. Returns its URL."""
+    api, failure = HfApi(token=token), f"The upload to the Hub repo {repo!r} failed"
+    with _failing_as(failure):
+        url = api.create_repo(repo, private=private, exist_ok=True)
+        found = api.model_info(url.repo_id)
+    if private and not found.private:  # create_repo leaves a repo that exists as it is
+        raise PermissionError(
+            f"{url.repo_id} is public, so nothing was uploaded. "
+            "Make it private, choose another repo, or pass private=False to publish."
+        )
+    names = {file.rfilename for file in found.siblings or ()}
+    if not overwrite and names & {CONFIG, WEIGHTS}:
         raise FileExistsError(
             f"{url.repo_id} already holds a model. Choose another repo, or pass overwrite=True."
         )
-    kept = {CARD} if api.file_exists(url.repo_id, CARD) else set()
-    files = [path for path in sorted(folder.iterdir()) if path.name not in kept]
-    additions = [CommitOperationAdd(path.name, path) for path in files]
-    api.create_commit(url.repo_id, additions, commit_message="Upload mvdzoo model")
+    with _failing_as(failure):
+        if CARD in names:
+            card = read_card(Path(api.hf_hub_download(url.repo_id, CARD, revision=found.sha)))
+            if not is_generated(card or ""):
+                files = {name: content for name, content in files.items() if name != CARD}
+        additions = [CommitOperationAdd(name, content) for name, content in files.items()]
+        api.create_commit(url.repo_id, additions, commit_message="Upload mvdzoo model")
     return str(url)
 
 
 def publish_zoo(namespace: str, *, private: bool = False, overwrite: bool = False) -> list[str]:
     """Upload every zoo model, with its card and pictures, to `namespace/<name>`."""
-    return [
-        upload(
-            WEIGHTS_FOLDER / name,
-            f"{namespace}/{name}",
-            private=private,
-            overwrite=overwrite,
-            token=None,
-        )
-        for name in list_models()
-    ]
+    urls = []
+    for name in list_models():
+        files = {path.name: path.read_bytes() for path in (WEIGHTS_FOLDER / name).iterdir()}
+        files[CARD] = stamped(files[CARD].decode()).encode()
+        repo = f"{namespace}/{name}"
+        urls.append(upload(files, repo, private=private, overwrite=overwrite, token=None))
+    return urls
+
+
+@contextmanager
+def _failing_as(what: str) -> Iterator[None]:
+    """One line for whatever the client raises. It passes on the errors of its transports."""
+    try:
+        yield
+    except Exception as error:
+        # The client wraps a refusal or a dropped connection in errors that do not name it.
+        causes = dict.fromkeys(str(cause) for cause in (error, error.__cause__) if cause)
+        kind = FileNotFoundError if isinstance(error, _NOT_FOUND) else OSError
+        raise kind(" ".join(f"{what}: {' '.join(causes)}".split())) from error

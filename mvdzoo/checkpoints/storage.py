@@ -11,19 +11,22 @@ import torch
 from torch import Tensor, nn
 
 import mvdzoo.views  # noqa: F401 (it makes the kinds of view known)
-from mvdzoo.checkpoints.cards import is_default_card
+from mvdzoo.checkpoints.cards import CARD, default_card, for_copy, is_generated, read_card
 from mvdzoo.checkpoints.migration import FORMAT_VERSION, migrate_config, migrate_tensors
 from mvdzoo.config import ModelConfig
 from mvdzoo.fields import structure
-from mvdzoo.files import atomic_path, write_atomically
+from mvdzoo.files import current, was_interrupted, write_together
 
-CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _FIX = "Download or save the model again."
 
 
 def sha256_of(path: Path) -> str:
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def require_hash(path: Path, expected: str) -> None:
@@ -41,10 +44,10 @@ class Checkpoint:
     @classmethod
     def open(cls, folder: Path) -> "Checkpoint":
         for name in (CONFIG, WEIGHTS):
-            if not (folder / name).is_file():
+            if not current(folder, name).is_file():
                 raise FileNotFoundError(f"{folder} is not a model: it has no {name}.")
         try:
-            fields = json.loads((folder / CONFIG).read_bytes())
+            fields = json.loads(current(folder, CONFIG).read_bytes())
             version, sha256 = fields.pop("format_version"), fields.pop("weights_sha256")
             config = structure(ModelConfig, migrate_config(fields, version), "the config")
         except KeyError as error:
@@ -54,11 +57,11 @@ class Checkpoint:
         return cls(folder, config, sha256, version)
 
     def card(self) -> str | None:
-        return _read_card(self.folder)
+        return read_card(current(self.folder, CARD))
 
     def load_into(self, module: nn.Module) -> None:
         """Fill every tensor of `module`, or fail."""
-        path = self.folder / WEIGHTS
+        path = current(self.folder, WEIGHTS)
         try:
             tensors = migrate_tensors(safetensors.torch.load_file(path), self.version)
             module.load_state_dict(tensors, strict=True)
@@ -70,29 +73,41 @@ class Checkpoint:
         require_hash(path, self.weights_sha256)
 
 
-def refuse_to_overwrite(folder: Path) -> None:
-    if (folder / WEIGHTS).exists() or (folder / CONFIG).exists():
+def checkpoint_files(
+    config: ModelConfig, state: Mapping[str, Tensor], card: str | None
+) -> dict[str, bytes]:
+    tensors = {name: _smallest_exact(tensor.detach().cpu()) for name, tensor in state.items()}
+    weights = safetensors.torch.save(tensors)
+    header = {
+        "format_version": FORMAT_VERSION,
+        "weights_sha256": hashlib.sha256(weights).hexdigest(),
+    }
+    return {
+        CONFIG: json.dumps(header | asdict(config), indent=2).encode() + b"\n",
+        WEIGHTS: weights,
+        CARD: (for_copy(card) if card else default_card(config)).encode(),
+    }
+
+
+def require_room(folder: Path, *, overwrite: bool) -> None:
+    """Refuse to replace a model unasked, or another program's config.json at all."""
+    config = current(folder, CONFIG)
+    if config.is_file() and (text := config.read_bytes()) and b'"weights_sha256"' not in text:
+        raise FileExistsError(f"{config} is not an mvdzoo model's. Choose another folder.")
+    if not overwrite and (config.exists() or current(folder, WEIGHTS).exists()):
         raise FileExistsError(
             f"{folder} already holds a model. Choose another folder, or pass overwrite=True."
         )
 
 
-def write_checkpoint(
-    folder: Path, config: ModelConfig, state: Mapping[str, Tensor], card: str
-) -> None:
-    """Write all files before replacing any. A card that someone has written is kept."""
-    tensors = {name: _smallest_exact(tensor.detach().cpu()) for name, tensor in state.items()}
-    with atomic_path(folder / CONFIG) as config_path, atomic_path(folder / WEIGHTS) as weights:
-        weights.write_bytes(safetensors.torch.save(tensors))
-        header = {"format_version": FORMAT_VERSION, "weights_sha256": sha256_of(weights)}
-        config_path.write_bytes(json.dumps(header | asdict(config), indent=2).encode() + b"\n")
-    if (old := _read_card(folder)) is None or is_default_card(old):
-        write_atomically(folder / CARD, card)
-
-
-def _read_card(folder: Path) -> str | None:
-    path = folder / CARD
-    return path.read_text("utf-8", errors="replace") if path.is_file() else None
+def write_checkpoint(folder: Path, files: Mapping[str, bytes], *, overwrite: bool) -> None:
+    """Replace all files or none. A card that someone has written is kept."""
+    config = current(folder, CONFIG)
+    resumes = was_interrupted(folder) and config.is_file() and config.read_bytes() == files[CONFIG]
+    require_room(folder, overwrite=overwrite or resumes)
+    if (card := read_card(current(folder, CARD))) is not None and not is_generated(card):
+        files = {name: content for name, content in files.items() if name != CARD}
+    write_together(folder, files)
 
 
 def _smallest_exact(tensor: Tensor) -> Tensor:

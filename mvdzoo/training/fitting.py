@@ -11,22 +11,21 @@ from typing import Any
 
 import torch
 
-from mvdzoo.checkpoints.storage import refuse_to_overwrite
 from mvdzoo.clustering.grouping import require_clusters_fit
 from mvdzoo.config import ModelConfig
 from mvdzoo.data import MultiViewDataset, read_dataset
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.devices import DeviceLike, resolve_device
-from mvdzoo.files import PathLike, write_atomically
+from mvdzoo.files import PathLike
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training import planning
+from mvdzoo.training.folder import finish, require_free
 from mvdzoo.training.recipe import DECODER_STAGES, ENCODER_STAGES, Recipe, load_recipe
 from mvdzoo.training.run import Run, process_group
 from mvdzoo.training.state import Training
 from mvdzoo.training.store import PictureStore
 
 logger = logging.getLogger("mvdzoo")
-RECORD, REPORT = "training.json", "report.html"
 _FEWEST_ITEMS = 4
 
 
@@ -68,8 +67,8 @@ def fit(
         overwrite: Replace a finished model in `out`.
     """
     folder = None if out is None else Path(out).expanduser()
-    if folder and not overwrite:
-        refuse_to_overwrite(folder)
+    if folder:
+        require_free(folder, report=report, overwrite=overwrite)
     if max_minutes is not None and not max_minutes > 0:
         raise ValueError(f"max_minutes must be above 0, not {max_minutes!r}.")
     if base is not None and (backbone or train_backbone):
@@ -105,8 +104,7 @@ def fit(
             **json.loads(json.dumps(asdict(settings))),
         }
         run.claim(record)
-        cuda = [target] if target.type == "cuda" else []
-        with torch.random.fork_rng(devices=cuda), torch.enable_grad():
+        with run.own_random_numbers(), torch.enable_grad():
             run.reseed("encoder")
             model = MultiViewDisentangler(config, copy.deepcopy(base.encoder) if base else None)
             if base is None:
@@ -117,17 +115,7 @@ def fit(
         model.eval().zero_grad()
 
         if folder and run.leads:
-            results = {"settings": record, **training.findings, "losses": run.history}
-            write_atomically(folder / RECORD, json.dumps(results))
-            model.save_pretrained(folder, overwrite=overwrite)
-            run.discard_progress()
-            if report:
-                from mvdzoo.report import write_report  # matplotlib is slow to import
-
-                kept = training.features.of if config.encoder.frozen else None
-                write_report(
-                    model, dataset, folder / REPORT, losses=run.history, sample=True, features=kept
-                )
+            finish(folder, training, dataset, record, report=report, overwrite=overwrite)
     return model
 
 

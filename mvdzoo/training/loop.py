@@ -50,7 +50,9 @@ def optimise(
 
     def share_state() -> None:
         if run.world_size > 1:
-            objective.load_state_dict(run.from_leader(objective.state_dict))
+            # By way of the CPU, or each process would put a copy on the first one's GPU.
+            state = run.from_leader(lambda: {k: v.cpu() for k, v in objective.state_dict().items()})
+            objective.load_state_dict(state)
 
     def save() -> None:
         position = (step, done, rounds_begun, losses)

@@ -1,22 +1,31 @@
 """What all stages of a run share: seeds, saved progress, the time budget, other processes."""
 
 import json
+import logging
 import os
+import pickle
 import shutil
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from torch import distributed
 
-from mvdzoo.files import atomic_path, write_atomically
+from mvdzoo.devices import resolve_device
+from mvdzoo.files import SCRATCH_PREFIX, atomic_path, write_atomically
 
+logger = logging.getLogger("mvdzoo")
 T = TypeVar("T")
-STATE_FOLDER = ".training"
+STATE_FOLDER, _DISCARDED_FOLDER = ".training", ".training-discarded"
+_SETTINGS = "settings.json"
+# The first process may work alone for hours. NCCL would give up on it after ten minutes.
+_PATIENCE = timedelta(days=7)
 
 
 @contextmanager
@@ -24,16 +33,20 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
     """Under torchrun, join the other processes. Yields this process's device."""
     launched = int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ
     if launched and device.type == "cuda":
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
-        torch.cuda.set_device(device)
-    ours = launched and not distributed.is_initialized()
-    if ours:
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    try:
+        device = resolve_device(f"cuda:{os.environ.get('LOCAL_RANK', '0')}")
+    with ExitStack() as stack:
+        if device.type == "cuda":  # seeds and collectives go to the current device
+            stack.enter_context(torch.cuda.device(device))
+        if launched and not distributed.is_initialized():
+            backend = "nccl" if device.type == "cuda" else "gloo"
+            distributed.init_process_group(backend, timeout=_PATIENCE)
+            stack.callback(distributed.destroy_process_group)
         yield device
-    finally:
-        if ours:
-            distributed.destroy_process_group()
+
+
+def sweep(out: Path) -> None:
+    """Remove the progress that a finished run was deleting when it was stopped."""
+    shutil.rmtree(out / _DISCARDED_FOLDER, ignore_errors=True)
 
 
 class Run:
@@ -54,15 +67,18 @@ class Run:
         self.leads = self.rank == 0
         self.progress = progress and self.leads
         self.history: dict[str, list[float]] = {}
+        self._reached: set[str] = set()  # the saved results that this run has come to so far
+        self._waiting_room = None
+        if self.world_size > 1:  # also where the caller made the processes, with its own timeout
+            self._waiting_room = distributed.new_group(backend="gloo", timeout=_PATIENCE)
 
     def claim(self, settings: dict[str, Any]) -> None:
         """Start in the output folder, or resume there if the settings are the same."""
         if self.folder is None:
             return
-        path = self.folder / "settings.json"
-        earlier = self.from_leader(lambda: json.loads(path.read_bytes()) if path.exists() else None)
+        earlier = self.from_leader(partial(self._earlier_settings, self.folder))
         if earlier is None and self.leads:
-            write_atomically(path, json.dumps(settings))
+            write_atomically(self.folder / _SETTINGS, json.dumps(settings))
         elif earlier is not None and earlier != settings:
             changed = [name for name in settings if earlier.get(name) != settings[name]]
             raise ValueError(
@@ -71,21 +87,54 @@ class Run:
                 f"choose another folder, or delete {self.folder}."
             )
 
+    def _earlier_settings(self, folder: Path) -> Any:
+        for scratch in folder.glob(SCRATCH_PREFIX + "*"):
+            scratch.unlink()
+        if (folder / _SETTINGS).exists():
+            try:
+                return json.loads((folder / _SETTINGS).read_bytes())
+            except ValueError:
+                self._drop_damaged(folder / _SETTINGS)
+        elif any(folder.glob("*")):
+            raise FileExistsError(f"{folder} is not a run's progress. Choose another folder.")
+        return None
+
+    def _drop_damaged(self, path: Path) -> None:
+        """What was saved after it goes too, because it may not fit what is trained anew."""
+        logger.warning(f"{path} is damaged, so the training is repeated from there.")
+        for later in path.parent.glob("*.pt"):
+            if later.stem not in self._reached and later != path:
+                later.unlink()
+
     def discard_progress(self) -> None:
+        """In one step: a part of the progress could be resumed into a wrong model."""
         if self.folder and self.leads:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            self.folder.rename(self.folder.with_name(_DISCARDED_FOLDER))
+            sweep(self.folder.parent)
+
+    def own_random_numbers(self) -> AbstractContextManager[None]:
+        """Leave the caller's random numbers as they were."""
+        devices = [] if self.device.type == "cpu" else [self.device]
+        forked: AbstractContextManager[None]
+        forked = torch.random.fork_rng(devices, device_type=self.device.type)
+        return forked
 
     def reseed(self, *place: object) -> None:
         """Random numbers depend only on the place in the run, so that resuming changes nothing."""
         seed = zlib.crc32(repr((self.seed, *place)).encode())
         torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
 
     def load(self, name: str) -> Any:
+        self._reached.add(name)
         if self.folder is None or not (path := self.folder / f"{name}.pt").exists():
             return None
-        return torch.load(path, map_location="cpu", weights_only=True)
+        try:
+            return torch.load(path, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, OSError, ValueError, pickle.UnpicklingError):
+            self._drop_damaged(path)
+            return None
 
     def save(self, name: str, value: Any) -> None:
         if self.folder and self.leads:
@@ -93,10 +142,10 @@ class Run:
                 torch.save(value, scratch)
 
     def from_leader(self, compute: Callable[[], T]) -> T:
-        """Compute in the first process, and hand the result to all."""
+        """Compute in the first process, and hand the result to all. Tensors keep their device."""
         box: list[Any] = [compute() if self.leads else None]
         if self.world_size > 1:
-            distributed.broadcast_object_list(box)
+            distributed.broadcast_object_list(box, src=0, group=self._waiting_room)
         value: T = box[0]
         return value
 
