@@ -1,15 +1,21 @@
+import runpy
+import struct
+import zlib
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from helpers import accuracy, pil, save
+from helpers import ROOT, accuracy, pil, save
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from scipy import ndimage
 from sklearn.datasets import load_digits
 
+from mvdzoo.data import read_dataset
+from mvdzoo.training.planning import plan_config, survey
+from mvdzoo.training.recipe import Recipe
 from mvdzoo.views.framing import in_frame
 from mvdzoo.views.picture import PictureView, edge_view
 from mvdzoo.views.picture_files import UnreadablePictureError, read_picture
@@ -180,3 +186,148 @@ def test_corrupt_and_oversized_files_are_named(images, tmp_path):
         read_picture(whole)
     with pytest.raises(UnreadablePictureError, match=r"huge\.png.*limit"):
         read_picture(save(Image.new("1", (9000, 9000)), tmp_path / "huge.png"))
+
+
+def shaded(seed, channels=1):
+    return np.random.default_rng(seed).integers(0, 256, (40, 40, channels), np.uint8)
+
+
+@given(
+    bits=st.sampled_from([8, 10, 12, 14, 16]),
+    hot=st.integers(0, 2),
+    channels=st.sampled_from([1, 3]),
+    seed=st.integers(0, 99),
+)
+def test_any_bit_depth_reads_as_its_eight_bit_picture(bits, hot, channels, seed):
+    view, picture = PictureView("image", channels, 40), shaded(seed, channels)
+    values = (picture / 255 * (2**bits - 1)).round().astype(np.uint16)
+    values[0, :hot] = 60000
+    assert torch.equal(prepared(values, view)[..., 1:, :], prepared(picture, view)[..., 1:, :])
+
+
+@pytest.mark.parametrize("factor", [4, 8, 16, 64, 257])
+def test_a_dark_picture_that_was_scaled_up_stays_dark(factor):
+    view, dark = PictureView("image", 1, 40), shaded(0) // 3
+    difference = prepared(dark.astype(np.uint16) * factor, view).int() - prepared(dark, view)
+    assert difference.abs().max() <= 1
+
+
+def colour_png(values):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    header = struct.pack(">IIBBBBB", 40, 40, 16, 2, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [b"IHDR" + header, b"IDAT" + rows, b"IEND"]))
+
+
+def colour_tiff(values, order, pack=None):
+    body = (pack or bytes)(values.astype(f"{order}u2").tobytes())
+    tags = {256: 40, 257: 40, 258: 16, 259: 8 if pack else 1, 262: 2, 273: 122, 277: 3, 278: 40}
+    fields = [struct.pack(f"{order}HHIH2x", tag, 3, 1, value) for tag, value in tags.items()]
+    fields.append(struct.pack(f"{order}HHII", 279, 4, 1, len(body)))
+    start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, len(fields))
+    return start + b"".join(fields) + bytes(4) + body
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        colour_png,
+        lambda values: colour_tiff(values, "<"),
+        lambda values: colour_tiff(values, ">"),
+        lambda values: colour_tiff(values, ">", zlib.compress),
+    ],
+)
+def test_twelve_bit_colour_keeps_its_low_byte(tmp_path, encode):
+    values = np.random.default_rng(0).integers(0, 4096, (40, 40, 3), np.uint16)
+    (tmp_path / "a").write_bytes(encode(values))
+    assert np.array_equal(read_picture(tmp_path / "a"), values)
+    (tmp_path / "a").write_bytes(encode(values * 16))
+    assert np.array_equal(read_picture(tmp_path / "a") >> 8, values >> 4)
+
+
+def planned(pictures):
+    data = read_dataset(pictures)
+    return plan_config(data, survey(data), Recipe()).views[0]
+
+
+def test_outliers_do_not_set_a_depth_views_scale():
+    maps = np.random.default_rng(0).integers(500, 4000, (30, 28, 28), np.uint16)
+    maps[:, 3, 3], maps[4, :9], maps[7] = 50000, 65535, 40000
+    assert planned(maps).white_level == 4095
+
+
+@pytest.mark.parametrize("period", [2, 3, 4])
+def test_colour_is_seen_where_it_alternates_with_grey(period):
+    assert (
+        planned([shaded(i, 3 if i % period == 1 else 1) for i in range(48 * period)]).channels == 3
+    )
+
+
+@pytest.mark.parametrize("name", ["IMG_1.HEIC", "IMG_1.jpg"])
+def test_heic_whatever_its_name(tmp_path, name):
+    from pillow_heif import from_pillow
+
+    upright = Image.linear_gradient("L").resize((64, 96)).convert("RGB")
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    turned = from_pillow(upright.transpose(Image.Transpose.ROTATE_90))
+    turned.save(tmp_path / name, format="HEIF", exif=exif.tobytes())
+    (row,) = read_dataset(tmp_path).rows()
+    assert np.abs(read_picture(row.path) - np.array(upright, int)).mean() < 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_200_megapixel_photo_is_decoded_reduced(tmp_path):
+    limit, path = (
+        Image.MAX_IMAGE_PIXELS,
+        save(Image.new("L", (16320, 12240), 90), tmp_path / "a.jpg"),
+    )
+    picture = read_picture(path, at_least=448)
+    assert (picture.shape, picture.mean(), limit) == ((1530, 2040, 1), 90, Image.MAX_IMAGE_PIXELS)
+
+
+def test_pages_stop_the_reading_and_frames_are_told(tmp_path, caplog):
+    first, *rest = (Image.fromarray(shaded(seed, 3)) for seed in range(3))
+    with pytest.raises(UnreadablePictureError, match=r"stack\.tif.*3 pages"):
+        read_picture(save(first, tmp_path / "stack.tif", save_all=True, append_images=rest))
+    thumbnail = {"save_all": True, "append_images": [first.reduce(4)], "tiffinfo": {254: 1}}
+    assert np.array_equal(read_picture(save(first, tmp_path / "a.tif", **thumbnail)), first)
+    read_picture(save(first, tmp_path / "spin.gif", save_all=True, append_images=rest))
+    assert "spin.gif is animated" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("block", "shape"),
+    [
+        (b"nonsense", (8, 12, 3)),
+        # An orientation, and then a resolution that is text: Pillow cannot write this back.
+        (
+            b"II*\0" + struct.pack("<IHHHIIHHI4sI", 8, 2, 274, 3, 1, 6, 282, 2, 4, b"abc", 0),
+            (12, 8, 3),
+        ),
+    ],
+)
+def test_a_malformed_exif_block(tmp_path, block, shape):
+    path = save(Image.new("RGB", (12, 8)), tmp_path / "a.jpg", exif=b"Exif\0\0" + block)
+    assert read_picture(path).shape == shape
+
+
+def test_three_planes_are_not_guessed_to_be_three_items(model, images):
+    with pytest.raises(ValueError, match=r"ambiguous.*x\[None\]"):
+        model.cluster(images[0].expand(3, -1, -1))
+    assert len(prepared(images[:3, 0], PictureView("photo", 3))) == 1
+
+
+@pytest.mark.parametrize(
+    "parts", ["ruled pen tilted", "squared", "ruled curled", "shadow pen", "table tilted"]
+)
+def test_photos_of_handwriting(model, images, labels, parts):
+    scene, rng = (
+        runpy.run_path(ROOT / "benchmarks/paper_scenes.py")["scene"],
+        np.random.default_rng(0),
+    )
+    photos = [scene(digit.numpy(), rng, parts.split()) for digit in images[:15, 0]]
+    assert accuracy(model.cluster(photos), labels[:15]) > 0.85

@@ -1,6 +1,7 @@
 """From the data and the user's arguments to a recipe and a model config."""
 
 from dataclasses import replace
+from random import Random
 from statistics import median
 from typing import Any, cast
 
@@ -9,6 +10,7 @@ import torch
 from mvdzoo.config import EncoderConfig, ModelConfig
 from mvdzoo.data.dataset import Column, MultiViewDataset
 from mvdzoo.training.recipe import Recipe, load_recipe
+from mvdzoo.views.bit_depth import own_white, peaks, shared_white
 from mvdzoo.views.picture import PictureView, edge_view, raw_picture
 from mvdzoo.views.picture_arrays import ARRAY_TYPES, checked_tensor
 
@@ -31,7 +33,8 @@ def _some_pictures(name: str, column: Column, count: int) -> list[torch.Tensor]:
     if isinstance(column, list):
         rows = [row for row in rows if column[row] is not None]
     pictures: list[torch.Tensor] = []
-    for row in rows[:: max(1, len(rows) // count)]:
+    # Even steps could meet only one kind of picture, where kinds alternate.
+    for row in sorted(Random(0).sample(rows, min(count, len(rows)))):
         source = column[row : row + 1] if is_array else column[row]
         if source is not None:
             picture = checked_tensor(raw_picture(source, at_least=128)).cpu()
@@ -123,16 +126,17 @@ def _view_config(
 
 
 def _white_level(column: Column) -> int:
-    """The top of the bit depth that a 16-bit view uses, over all its pictures."""
+    """One scale for a 16-bit view, from all its pictures."""
     pictures = (checked_tensor(raw_picture(entry)) for entry in column if entry is not None)
-    peak = max(int(picture.int().max()) for picture in pictures)
-    return (1 << max(8, peak.bit_length())) - 1
+    return shared_white([float(peaks(picture)) for picture in pictures])
 
 
 def _has_colour(picture: torch.Tensor) -> bool:
     if picture.shape[1] < 3:
         return False
-    colour = picture[:, :3].float() * (255 if picture.is_floating_point() else 1)
+    colour = picture[:, :3].float()
+    white = own_white(colour) if picture.dtype == torch.uint16 else 255
+    colour = colour * (255 if picture.is_floating_point() else 255 / white)
     return bool((colour.amax(1) - colour.amin(1)).max() > _COLOUR_NOISE)
 
 

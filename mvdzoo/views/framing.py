@@ -16,6 +16,9 @@ _FEW_PICTURES = 32
 _OFF_CENTRE = 3.5  # pixels
 _WORKING_SIDE = 640  # larger pictures are reduced first, which bounds the time for each
 _SUPERSAMPLING = 3
+_SMALLEST_PHOTO = 64
+
+Box = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
@@ -71,10 +74,14 @@ def bring_into_frame(pictures: Tensor, frame: Frame, size: int) -> Tensor:
 def _frame_one(picture: Tensor, frame: Frame, size: int) -> Tensor:
     if max(picture.shape) > _WORKING_SIDE:
         picture = _scale_to(picture, _WORKING_SIDE)
-    ink = _ink(to_floats(picture)[0, 0])
+    grey = to_floats(picture)[0, 0]
+    ink = _ink(grey)
+    box = _subject_box(ink)
+    if frame.min_ink and min(grey.shape) >= _SMALLEST_PHOTO and not _stands_alone(grey, ink, box):
+        ink, box = _past_the_clutter(grey, ink, box)
     if not ink.any():
         return torch.zeros(1, 1, size, size, dtype=torch.uint8)
-    subject = _crop_to_subject(ink)[None, None]
+    subject = ink[box][None, None]
     if frame.min_ink and max(subject.shape) < 0.8 * frame.extent:
         # Enlarged strokes are wide and soft, so their edges are made steep again.
         subject = _scale_to(subject, frame.extent)
@@ -130,16 +137,47 @@ def _background(grey: Tensor) -> tuple[Tensor, Tensor]:
     return torch.tensordot(plane, basis, 1), 5 * misfit.median()
 
 
-def _crop_to_subject(ink: Tensor) -> Tensor:
+def _subject_box(ink: Tensor) -> Box:
     """The box around the ink, leaving out specks and faint shadows."""
     from scipy import ndimage  # slow to import, and pictures in frame never get here
 
-    labels = torch.from_numpy(ndimage.label(ink.numpy() > 0.12, structure=[[1] * 3] * 3)[0]).long()
-    mass = torch.bincount(labels.flatten(), ink.flatten().square())
-    mass[0] = 0
-    subject = (mass >= 0.05 * mass.max())[labels]
-    rows, columns = subject.any(1).nonzero(), subject.any(0).nonzero()
-    return ink[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    inked = ink.numpy() > 0.12
+    labels = ndimage.label(inked, structure=[[1] * 3] * 3)[0]
+    marks = labels[inked]
+    mass = np.bincount(marks, ink.numpy()[inked] ** 2, minlength=1)
+    inked[inked] = (mass >= 0.05 * mass.max())[marks]
+    return _box_of(inked)
+
+
+def _box_of(mask: Any) -> Box:
+    rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
+    if not len(rows):
+        return slice(0, len(mask)), slice(0, len(mask.T))
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+
+
+def _stands_alone(grey: Tensor, ink: Tensor, box: Box) -> bool:
+    """Whether the subject is dark, and its box holds no sheet, lines or shadow beside it."""
+    pixels, subject = grey.numpy()[box], ink.numpy()[box]
+    strong = subject[_box_of(subject > 0.5)]
+    return pixels.flat[subject.argmax()] < 0.8 * pixels.max() and all(
+        0 < span.start < span.stop < side and inner > 0.75 * (span.stop - span.start)
+        for span, side, inner in zip(box, grey.shape, strong.shape, strict=True)
+    )
+
+
+def _past_the_clutter(grey: Tensor, ink: Tensor, box: Box) -> tuple[Tensor, Box]:
+    """The handwriting in a photo of paper, where a plain background did not explain it."""
+    from mvdzoo.views.paper import handwriting, is_close_up
+
+    step = 1 + min(ink.shape) // 200
+    if is_close_up(ink.numpy()[::step, ::step]) or (found := handwriting(grey.numpy())) is None:
+        return ink, box
+    writing = torch.from_numpy(found).float()
+    own = _subject_box(writing)
+    same_size = max(ink[box].shape) <= 1.25 * max(ink[own].shape)
+    agree = same_size and F.cosine_similarity(writing[box].flatten(), ink[box].flatten(), 0) > 0.85
+    return (ink, box) if agree else (writing, own)
 
 
 def _thicken(subject: Tensor, frame: Frame, size: int) -> Tensor:

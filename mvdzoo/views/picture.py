@@ -15,13 +15,13 @@ from torch.nn import functional as F
 from mvdzoo.config import MAX_PICTURE_SIZE, View
 from mvdzoo.fields import require_int
 from mvdzoo.pieces import join, rows_at_once
+from mvdzoo.views.bit_depth import own_white
 from mvdzoo.views.framing import Frame, bring_into_frame, in_frame
 from mvdzoo.views.picture_arrays import ARRAY_TYPES, Array, as_nchw, checked_tensor
 from mvdzoo.views.picture_files import PICTURE_TYPES, map_pictures, read_picture
 from mvdzoo.views.pixels import resize, to_bytes, with_channels
 
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R 601, as in Pillow
-_TWELVE_BITS = 4095
 _BATCHED_PIXELS = 64 * 64
 
 
@@ -157,11 +157,13 @@ def _to_unit_range(pictures: Tensor, view: PictureView) -> Tensor:
     if pictures.dtype != torch.uint16:
         return pictures / 255 if pictures.dtype == torch.uint8 else pictures
     pictures = pictures.float()
-    if view.white_level:
-        return (pictures / view.white_level).clamp_(max=1)
+    channels = 3 if pictures.shape[1] >= 3 else 1
+    colour, alpha = pictures[:, :channels], pictures[:, channels:]
     # A view trained on 8 bits has no scale to keep, so each picture's own depth decides.
-    peak = pictures.amax((1, 2, 3), keepdim=True)
-    return pictures / torch.where(peak > _TWELVE_BITS, 65535, torch.where(peak > 255, 4095, 255))
+    colour = colour / (view.white_level or own_white(colour))
+    return torch.cat([colour, alpha / own_white(alpha) if alpha.numel() else alpha], 1).clamp_(
+        max=1
+    )
 
 
 def _grey(pictures: Tensor) -> Tensor:

@@ -18,16 +18,20 @@ _ROUNDING = 1e-3  # resizing and colour conversion leave floats a hair outside 0
 def as_nchw(array: Array, channels: int | None = None) -> Array:
     """A view of a batch or single picture as N×C×H×W, without copying it.
 
-    `channels` is what the view takes: it decides whether 3×H×W is one colour picture or three
-    grey ones.
+    `channels` is what the view takes. Only for a colour view is 3×H×W surely one picture.
     """
     shape = tuple(array.shape)
     if len(shape) == 2:
         array = array[None, None] if shape[0] else array.reshape(0, 1, 8, 8)
     elif len(shape) == 3 and shape[2] <= _MAX_CHANNELS < shape[0]:
         array = array.swapaxes(0, 2).swapaxes(1, 2)[None]
+    elif len(shape) == 3 and shape[0] == 3 != channels:
+        raise ValueError(
+            f"The shape {shape} is ambiguous. Pass x[None] for one colour picture, "
+            "or x[:, None] for three grey ones."
+        )
     elif len(shape) == 3:
-        array = array[None] if shape[0] == channels == 3 else array[:, None]
+        array = array[None] if shape[0] == 3 else array[:, None]
     elif len(shape) == 4 and (shape[1] <= _MAX_CHANNELS) != (shape[3] <= _MAX_CHANNELS):
         array = array.swapaxes(1, 3).swapaxes(2, 3) if shape[3] <= _MAX_CHANNELS else array
     elif shape == (0,):

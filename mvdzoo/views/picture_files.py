@@ -1,25 +1,53 @@
 """The one picture reader, for training and inference."""
 
 import io
+import logging
 import os
+import struct
+import sys
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import lru_cache
+from typing import IO, Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 MAX_PIXELS = 64_000_000
+MAX_PHOTO_PIXELS = 210_000_000  # a phone's "200 megapixels" are up to 16384×12288
 SMALL_FILE_BYTES = 8192  # below this, Python and not the decoder takes the time
 SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".avif"}
-    | {".ppm", ".pgm", ".pbm"}
+    | {".ppm", ".pgm", ".pbm", ".pnm", ".heic", ".heif", ".hif", ".jpe", ".mpo"}
 )
 
 PictureSource = str | os.PathLike[str] | Image.Image
 PICTURE_TYPES = (str, os.PathLike, Image.Image)
+
+_ENDINGS = tuple(SUFFIXES)
+_PHOTO_FORMATS = ("JPEG", "MPO", "HEIF")
+_ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_OTHER_BYTE = {
+    ";16B": ";16L",
+    ";16L": ";16B",
+    ";16N": ";16B" if sys.byteorder == "little" else ";16L",
+}
+_THUMBNAIL_OR_MASK = 0b101  # bits of a TIFF page's NewSubfileType
+_pillow_limit = threading.Lock()
+
+logger = logging.getLogger("mvdzoo")
 
 
 class UnreadablePictureError(ValueError):
@@ -27,7 +55,7 @@ class UnreadablePictureError(ValueError):
 
 
 def is_picture_name(name: str | os.PathLike[str]) -> bool:
-    return os.path.splitext(name)[1].lower() in SUFFIXES
+    return os.fspath(name).lower().endswith(_ENDINGS)
 
 
 def map_pictures(work: Callable[[Any], Any], entries: Sequence[Any]) -> list[Any]:
@@ -47,32 +75,105 @@ def read_picture(source: PictureSource, at_least: int | None = None) -> NDArray[
     part, as long as `at_least` pixels a side remain.
     """
     try:
-        if isinstance(source, Image.Image):
-            return _upright(source, at_least, ours=False)
+        if isinstance(source, Image.Image):  # the caller's, which must stay as it is
+            return _to_array(_upright(_within_limit(source)), at_least)
         with io.FileIO(source) as file:
             start = file.read(SMALL_FILE_BYTES)
             # Pillow's many small reads and seeks are quicker in memory.
             stream = io.BufferedReader(file) if file.read(1) else io.BytesIO(start)
-            return _upright(Image.open(stream), at_least, ours=True)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            return _decode(_open(stream, start), stream, source, at_least)
+    except (
+        OSError,
+        ValueError,
+        SyntaxError,
+        EOFError,
+        RuntimeError,
+        Image.DecompressionBombError,
+    ) as error:
         why = "its format is not known" if isinstance(error, UnidentifiedImageError) else error
         raise UnreadablePictureError(f"Cannot read the picture {source}: {why}") from error
 
 
-def _upright(image: Image.Image, at_least: int | None, ours: bool) -> NDArray[Any]:
-    """An image that is not `ours`, but the caller's, must stay as it is."""
-    width, height = image.size
-    if width * height > MAX_PIXELS:
-        raise ValueError(f"{width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
-    if ours and at_least and min(width, height) >= 2 * at_least:
+def _open(stream: IO[bytes], start: bytes) -> Image.Image:
+    """By what the file holds: an iPhone's photo is often named .jpg."""
+    if start[4:8] == b"ftyp" and b"avif" not in start[:40] and start[8:12] != b"avis":
+        from pillow_heif import HeifImageFile
+
+        stream.seek(0)
+        return HeifImageFile(stream)
+    if len(start) < SMALL_FILE_BYTES or not start.startswith(b"\xff\xd8"):
+        return Image.open(stream)
+    # Pillow's own limit is below a phone's JPEG. It is global, so it is lifted only for the header.
+    with _pillow_limit:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return Image.open(stream)
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
+def _decode(image: Any, stream: IO[bytes], path: Any, at_least: int | None) -> NDArray[Any]:
+    _within_limit(image)
+    if image.format == "TIFF" and image.is_animated:
+        _require_one_page(image)
+    elif image.format in _ANIMATED_FORMATS and image.is_animated:
+        _tell_once(f"{path} is animated. Only its first frame is read.")
+    if at_least and min(image.size) >= 2 * at_least:
         image.draft(None, (at_least, at_least))
-    image.load()
-    # Looking for an orientation takes as long as decoding a small picture.
-    if image.info and ours:
-        ImageOps.exif_transpose(image, in_place=True)
-    elif image.info:
-        image = ImageOps.exif_transpose(image)
-    return _to_array(image, at_least)
+    if image.mode in ("RGB", "RGBA") and (low_tiles := _low_byte_tiles(image)):
+        upright = _upright(image)
+        high = _to_array(upright, None)
+        if np.quantile(high[::3, ::3, :3], 0.98) >= 64:  # then a network sees no more than these
+            return _to_array(upright, at_least).astype(np.uint16) * 257
+        other: Any = Image.open(stream)
+        other.tile = low_tiles
+        return high.astype(np.uint16) << 8 | _to_array(_upright(other), None)
+    return _to_array(_upright(image), at_least)
+
+
+def _within_limit(image: Image.Image) -> Image.Image:
+    width, height = image.size
+    limit = MAX_PHOTO_PIXELS if image.format in _PHOTO_FORMATS else MAX_PIXELS
+    if width * height > limit:
+        raise ValueError(f"{width}×{height} is past the limit of {limit:,} pixels")
+    return image
+
+
+def _require_one_page(image: Any) -> None:
+    kinds = [page.tag_v2.get(254, 0) for page in ImageSequence.Iterator(image)]
+    if (pages := 1 + sum(not kind & _THUMBNAIL_OR_MASK for kind in kinds[1:])) > 1:
+        raise ValueError(
+            f"it has {pages} pages, which may be items, views or slices. Save each as a file"
+        )
+    image.seek(0)
+
+
+@lru_cache(maxsize=1024)
+def _tell_once(note: str) -> None:
+    logger.warning(note)
+
+
+def _low_byte_tiles(image: Any) -> list[Any]:
+    """Pillow keeps the top byte of 16-bit colour. Told the other byte order, it keeps the other."""
+    tiles = []
+    for tile in image.tile if image.format in ("PNG", "TIFF") else ():
+        raw_mode = tile.args if isinstance(tile.args, str) else tile.args[0]
+        if raw_mode[-4:] not in _OTHER_BYTE or raw_mode[:-4] not in ("RGB", "RGBA", "RGBX"):
+            return []
+        swapped = raw_mode[:-4] + _OTHER_BYTE[raw_mode[-4:]]
+        args = swapped if isinstance(tile.args, str) else (swapped, *tile.args[1:])
+        tiles.append(tile._replace(args=args))
+    return tiles
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()  # which turns a TIFF or HEIC
+    try:
+        # Looking for an orientation takes as long as decoding a small picture.
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1)) if image.info else None
+    except (SyntaxError, TypeError, ValueError, struct.error):
+        turn = None  # viewers, too, show a picture whose EXIF block is broken
+    return image if turn is None else image.transpose(turn)
 
 
 def _to_array(image: Image.Image, at_least: int | None) -> NDArray[Any]:
