@@ -83,5 +83,5 @@ def open_data(
         # No command that reads data writes one picture, so this covers those that were left out.
         protect(out, filter(is_picture_name, (out, out.resolve())))
         protect(out, (row.path for row in dataset.rows() if row.path))
-    logging.getLogger("mvdzoo").info(dataset.summary())
+    logging.getLogger("mvdzoo").info(f"Read {dataset.headline()}")
     return dataset

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -87,15 +88,28 @@ class MultiViewDataset:
         cleaned = replace(self, views=views, notes=tuple(notes))
         return cleaned if len(kept) == len(self) else cleaned.subset(kept)
 
+    def headline(self) -> str:
+        """One line: how many items, their views, and the first item."""
+        if self.naming == "poses":
+            line = f"{len(self)} items in up to {len(self.views)} unnamed poses"
+        elif self.naming == "single":
+            line = f"{len(self)} items with one view each"
+        else:
+            line = f"{len(self)} items with the views {examples(self.views, 8)}"
+        if not len(self):
+            return line
+        entries = (column[0] for column in self.views.values())
+        shown = examples(_describe(entry) for entry in entries if entry is not None)
+        label = f", labelled {self.labels[0]!r}" if self.labels and self.labels[0] else ""
+        return f"{line}; the first is {self.ids[0]!r} ({shown}){label}"
+
     def summary(self) -> str:
         """What was found, what is missing and what was left out."""
-        if self.naming == "poses":
-            lines = [f"{len(self)} items in up to {len(self.views)} unnamed poses"]
-        else:
-            lines = [f"{len(self)} items with the views {', '.join(self.views)}"]
-            for view, items in self.missing().items():
-                lines.append(f"{view} is missing from {len(items)}: {examples(items)}")
-        return "\n".join([*lines, *self.notes])
+        gaps = {} if self.naming == "poses" else self.missing()
+        missing = (
+            f"{view} is missing from {len(ids)}: {examples(ids)}" for view, ids in gaps.items()
+        )
+        return "\n".join([self.headline(), *missing, *self.notes])
 
     def __repr__(self) -> str:
         return f"<MultiViewDataset: {self.summary()}>"
@@ -156,9 +170,15 @@ def natural_order(text: str) -> list[Any]:
     return runs
 
 
-def examples(names: Iterable[str]) -> str:
-    listed = list(names)
-    return ", ".join(listed[:4]) + (", …" if len(listed) > 4 else "")
+def examples(names: Iterable[str], most: int = 4) -> str:
+    listed = list(islice(names, most + 1))
+    return ", ".join(listed[:most]) + (", …" if len(listed) > most else "")
+
+
+def _describe(entry: Any) -> str:
+    if isinstance(entry, str | Path):
+        return "/".join(Path(entry).parts[-2:])
+    return "×".join(map(str, entry.shape)) if hasattr(entry, "shape") else type(entry).__name__
 
 
 def _fault(entry: Any) -> str | None:

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data import Dataset
 from tqdm.auto import tqdm
 
 from mvdzoo.config import ModelConfig
 from mvdzoo.data.batch import Batch
-from mvdzoo.data.dataset import Column, MultiViewDataset, Naming, common_length, take
-from mvdzoo.data.reading import by_view, read_dataset
+from mvdzoo.data.dataset import Column, Naming, common_length, take
+from mvdzoo.data.reading import by_view, is_source, read_dataset
 from mvdzoo.pieces import rows_at_once
 
 
@@ -23,7 +22,7 @@ class Inputs:
     def __init__(self, x: Any, config: ModelConfig) -> None:
         self.config = config
         self.ids: list[str] | None = None
-        if isinstance(x, str | os.PathLike | MultiViewDataset | Dataset):
+        if is_source(x):
             dataset = read_dataset(x)
             given, naming, self.ids = dataset.views, dataset.naming, dataset.ids
         else:

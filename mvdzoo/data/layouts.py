@@ -1,186 +1,128 @@
-"""Working out items and views from the relative paths of a folder's pictures."""
+"""Joining a folder's paths (relative, without extension) where their names make views evident."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
-from statistics import median
+from collections.abc import Iterator
+from itertools import combinations_with_replacement
 
-from mvdzoo.data.dataset import Naming, examples
+from mvdzoo.data.dataset import Naming
 
-Parts = tuple[str, ...]  # folders, then the file's name without its extension
-Split = tuple[Parts, str]  # item, view
-Splitter = Callable[[Parts], Split | None]
+Item = tuple[str, str]  # the path before its view, and after it
+Cut = tuple[Item, str]  # an item, and the view that was cut out of its path: "" for a bare name
 
-_SEPARATOR = r"[_\-. ]+"
-_VIEW_WORDS = re.compile(
-    r"(front|back|rear|side|left|right|top|bottom|edge|depth|rgb|colou?r|thermal|sketch|image"
-    r"|[lr][_-]?(cc|mlo))|(view|cam|camera|angle)[_-]?\w{1,3}",
-    re.IGNORECASE,
+SEPARATORS = "_-. "
+MOST_NAMED_VIEWS = 24
+_WORDS = r"""(view|cam|camera|angle|alt|pt)[-_\x20]?\d{1,3}(?!\d) (view|cam|camera)[-_\x20]?[a-d]
+    front frontal back rear side profile left right top bottom underside overhead main alt alternate
+    detail close-?up view dorsal ventral lateral medial anterior posterior axial coronal sagittal
+    [lr]?(cc|mlo) l r ap pa ct mri pet t[12](?!\d) flair dapi gfp brightfield images? photos? edges?
+    masks? depth rgb colou?r thermal infrared n?ir sketch(es)?"""
+VIEW_WORD = re.compile(rf"(?=[a-z])(?<![^\W\d_])({'|'.join(_WORDS.split())})(?![^\W\d_])", re.I)
+SPLIT_FOLDER = re.compile(
+    r"(\w+_)?(train(ing)?|test(ing)?|val(id(ation)?)?)[-_ ]?(set|data|images|\d+)?", re.I
 )
-_NUMBERED_VIEW = re.compile(r"[a-z]\d", re.IGNORECASE)  # x1, v2, t1
-_SPLIT_FOLDERS = {"train", "test", "val", "valid", "validation"}
-_MAX_NAMED_VIEWS = 24
+_ANY_PICTURE = {"image", "images", "photo", "photos"}
+_ALSO_CLASSES = {"top", "bottom", "l", "r", "pet", "mask", "sketch", *_ANY_PICTURE}
+_ANY_WORD = re.compile(r"[^\W_]+")
+_COPY = re.compile(r"(\(\d+\)|[-_ ](copy|edited)( \d+)?)$", re.I)
+_SUFFIXED = re.compile(r"(.+)[-_. ](?!copy|edited)[^\W_]+", re.I)
+_POSE = re.compile(r"(.+)__\d+|((?:.*/)?([a-z]+\d+))/\3-\d{3}-\d{3}")  # COIL, and ETH-80
 
 
-@dataclass(frozen=True)
-class Layout:
-    naming: Naming
-    splits: list[Split | None]  # None: the file fits no item
-
-    @cached_property
-    def views(self) -> Counter[str]:
-        return Counter(split[1].casefold() for split in self.splits if split)
-
-    @cached_property
-    def items(self) -> Counter[Parts]:
-        return Counter(split[0] for split in self.splits if split)
-
-    @property
-    def covers_most(self) -> bool:
-        return self.splits.count(None) <= 0.2 * len(self.splits)
+class UnclearLayoutError(ValueError):
+    """The names hold views, but do not say how they join."""
 
 
-def detect_layout(files: list[Parts]) -> Layout | None:
-    """The layout of views or poses, or None for unrelated single pictures."""
-    return _named_views(files) or _unnamed_poses(files)
-
-
-def _named_views(files: list[Parts]) -> Layout | None:
-    known, plausible = [], []
-    for splitter in _view_splitters(max(map(len, files))):
-        # These two tests spare looking at every file, for a splitter that cannot be the one.
-        if len({split[1].casefold() for split in map(splitter, files[:500]) if split}) > 200:
-            continue
-        if not any(map(splitter, files[::4])):
-            continue
-        layout = _without_strays(Layout("named", [splitter(file) for file in files]))
-        views, items = layout.views, layout.items
-        if not (layout.covers_most and 2 <= len(views) <= _MAX_NAMED_VIEWS):
-            continue
-        n_known = sum(bool(_VIEW_WORDS.fullmatch(view)) for view in views)
-        joined = sum(count > 1 for count in items.values()) / len(items)
-        if 2 * n_known >= len(views) and (joined or n_known == len(views)):
-            known.append((joined > 0, n_known / len(views), -len(views), layout))
-        elif joined >= 0.2 and all(map(_is_word, views)) and len(items) >= 2 and _shared(views):
-            plausible.append(layout)
-    if known:
-        joins, *_, layout = max(known, key=lambda entry: entry[:3])
-        if not joins:
-            raise _ambiguous(files, f"the views {examples(layout.views)} have no id in common")
-        return layout
-    if not plausible:
+def evident_views(paths: list[str]) -> tuple[Naming, list[Cut | None]] | None:
+    """Each path's item and view (None where it fits none), or None if no views are evident."""
+    poses = list(map(_POSE.fullmatch, paths))
+    if 2 * poses.count(None) < len(paths):
+        return "poses", [match and ((match[1] or match[2], ""), "") for match in poses]
+    cuts = _cut_views(_without_echoes(paths))
+    views = Counter(cut[1].casefold() for cut in cuts if cut)
+    joined = sum(size for size in Counter(cut[0] for cut in cuts if cut).values() if size > 1)
+    if not _are_views(views) or 4 * max(joined, views.total() - max(views.values())) < len(paths):
         return None
-    layout = min(plausible, key=lambda layout: len(layout.views))
-    if len(plausible) > 1 and len(layout.items) < 2 * len(layout.views):
-        raise _ambiguous(files, f"{examples(layout.views)} may be views or items")
-    if all(split[1] in file[-1][: len(split[1])] for file, split in _pairs(files, layout)):
-        raise _ambiguous(files, f"{examples(layout.views)} may be views, items or classes")
-    return layout
+    if not joined:
+        raise UnclearLayoutError(f"the views {', '.join(sorted(views)[:4])} have no id in common")
+    if views[""]:
+        bare = (None if _COPY.search(path) else ((path, ""), "") for path in paths)
+        cuts = [cut or alone for cut, alone in zip(cuts, bare, strict=True)]
+    if 5 * cuts.count(None) > len(paths):
+        raise UnclearLayoutError("only some of the names hold a view")
+    names = [view for view in views if view]
+    many = len(names) > MOST_NAMED_VIEWS and all(name[-1].isdigit() for name in names)
+    return "poses" if many or all(map(str.isdigit, names)) else "named", cuts
 
 
-def _unnamed_poses(files: list[Parts]) -> Layout | None:
-    by_folder = Layout("poses", [_view_is_file(file) for file in files])
-    by_name = Layout("poses", [_split_name(file, r"(.*?)[_\-. ]+v?(\d+)") for file in files])
-    # ETH-80: a numbered folder whose name starts each of its files' names.
-    if all(len(f) > 1 and f[-1].startswith(f[-2]) and _is_object_name(f[-2]) for f in files):
-        return by_folder
-    if _repeats_poses(by_name) and all(_has_digit(item[-1]) for item in by_name.items):
-        is_coil = all("__" in file[-1] for file in files)
-        if is_coil or len(by_name.items) >= median(by_name.items.values()):
-            return by_name
-        raise _ambiguous(files, "the last number may count an item's poses or a class's items")
-    folders = by_folder.items
-    if not by_folder.covers_most or len(folders) < 2 or median(folders.values()) < 2:
-        return None
-    if not all(_has_digit(folder[-1]) for folder in folders):
-        return None
-    if all(len(folder[-1]) == 1 for folder in folders) and not _repeats_poses(by_folder):
-        return None  # digits in class folders
-    if len(folders) > median(folders.values()) and any(len(f[-1]) > 1 for f in folders):
-        return by_folder
-    raise _ambiguous(files, "each folder may be an item, a view or a class")
-
-
-def _view_splitters(depth: int) -> Iterator[Splitter]:
-    for level in range(depth - 1):
-        yield partial(_view_is_folder, level=level)
-    yield _view_is_file
-    yield partial(_split_name, pattern=rf"(.+?){_SEPARATOR}(.+)")
-    yield partial(_split_name, pattern=rf"(.+?){_SEPARATOR}([^_\-. ]+)")
-    yield partial(_split_name, pattern=rf"(.*\d){_SEPARATOR}([^\W\d].*)")
-    yield partial(_split_name, pattern=rf"(.+?){_SEPARATOR}(.+)", view_first=True)
-
-
-def _view_is_folder(file: Parts, level: int) -> Split | None:
-    if level >= len(file) - 1:
-        return None
-    return (*file[:level], *file[level + 1 : -1], _without(file[-1], file[level])), file[level]
-
-
-def _view_is_file(file: Parts) -> Split | None:
-    return (file[:-1], _without(file[-1], file[-2])) if len(file) > 1 else None
-
-
-def _split_name(file: Parts, pattern: str, view_first: bool = False) -> Split | None:
-    match = re.fullmatch(pattern, file[-1])
-    if not match:
-        return None
-    item, view = match.groups()[:: -1 if view_first else 1]
-    return (*file[:-1], item), view
-
-
-def _without(name: str, folder: str) -> str:
-    """`001_front` in the folder `front` is `001`, and in the folder `001` it is `front`."""
-    rest = name.removeprefix(folder) if name.startswith(folder) else name.removesuffix(folder)
-    stripped = rest.strip("_-. ")
-    return stripped if stripped and rest != name and stripped != rest else name
-
-
-def _without_strays(layout: Layout) -> Layout:
-    """A name seen once among common ones, such as `001_front copy`, is not a view."""
-    views = layout.views
-    if max(views.values(), default=0) < 5:
-        return layout
-    strays = {v for v, count in views.items() if count == 1 and not _VIEW_WORDS.fullmatch(v)}
-    splits = [None if not s or s[1].casefold() in strays else s for s in layout.splits]
-    return Layout(layout.naming, splits)
-
-
-def _repeats_poses(layout: Layout) -> bool:
-    """Whether several items have several pictures, numbered alike."""
-    items = layout.items
-    if not layout.covers_most or len(items) < 2:
+def _are_views(views: Counter[str]) -> bool:
+    words = {view for view in views if not view or VIEW_WORD.match(view)}
+    if len(views) < 2 or set(views) <= _ANY_PICTURE:
         return False
-    return median(items.values()) >= 2 and median(layout.views.values()) >= max(2, len(items) / 4)
+    if views[""] >= min(len(views), MOST_NAMED_VIEWS):  # not `cat`, `cat_1` … `cat_90`
+        return True
+    is_telling = words == set(views) or not words <= {"", *_ALSO_CLASSES}
+    return is_telling and 2 * sum(views[word] for word in words) >= views.total()
 
 
-def _shared(views: Counter[str]) -> bool:
-    return median(views.values()) >= 2
+def _cut_views(paths: list[str]) -> list[Cut | None]:
+    """Cut out view words, and then any other words that stand where an item's views do."""
+    stems = {(match[1], "") for match in map(_SUFFIXED.fullmatch, paths) if match}
+    if not any(map(VIEW_WORD.search, paths)) and not any((path, "") in stems for path in paths):
+        return [None] * len(paths)
+    choices = [list(_cuts(path, VIEW_WORD)) for path in paths]
+    stems.update(item for cuts in choices for item, _ in cuts)
+    for path, cuts in zip(paths, choices, strict=True):
+        if (path, "") in stems:
+            cuts.append(((path, ""), ""))
+    files = Counter(item for cuts in choices for item, _ in cuts)
+
+    def best(cuts: list[Cut]) -> Cut | None:
+        # `tank_top_front` is of the item that gathers most files, and else of the longest.
+        if len(cuts) == 1:
+            return cuts[0]
+        return max(cuts, key=lambda cut: (files[cut[0]], len("".join(cut[0]))), default=None)
+
+    found = list(map(best, choices))
+    items = {cut[0] for cut in found if cut}
+
+    def settle(path: str, cut: Cut | None) -> Cut | None:
+        if _COPY.search(path):
+            return None
+        if cut is None or files[cut[0]] == 1:
+            others = (other for other in _cuts(path, _ANY_WORD) if other[0] in items)
+            cut = best([other for other in others if not cut or cut[1] not in other[1]]) or cut
+        if cut is None:
+            return None
+        before, after = cut[0]
+        if after and "/" not in after and (before, "") in items:  # `A1_side_2`, and `A1_front`
+            return (before, ""), path[len(before) :].lstrip(SEPARATORS)
+        return cut
+
+    return list(map(settle, paths, found)) if items else found
 
 
-def _pairs(files: list[Parts], layout: Layout) -> Iterator[tuple[Parts, Split]]:
-    return ((file, split) for file, split in zip(files, layout.splits, strict=True) if split)
+def _cuts(path: str, word: re.Pattern[str]) -> Iterator[Cut]:
+    """Every way to cut one `word`, or a run of them, out of a folder's or file's name."""
+    for first, last in combinations_with_replacement(word.finditer(path), 2):
+        view = path[first.start() : last.end()]
+        item = path[: first.start()].rstrip(SEPARATORS), path[last.end() :].lstrip(SEPARATORS)
+        is_run = first is last or not word.sub("", view).strip(SEPARATORS)
+        if is_run and any(item) and (word is VIEW_WORD or not SPLIT_FOLDER.fullmatch(view)):
+            yield item, view
 
 
-def _has_digit(name: str) -> bool:
-    return any(map(str.isdigit, name))
+def _without_echoes(paths: list[str]) -> list[str]:
+    """`masks/7_mask` as `masks/7`. But `back/back-pack` stays, beside `front/back-pack`."""
+    if not any(map(VIEW_WORD.search, {path.rpartition("/")[0] for path in paths})):
+        return paths
+    places = [tuple(f"/{path}".split("/")[-2:]) for path in paths]
+    folders_of = Counter(name for _, name in set(places))
 
+    def without(path: str, folder: str, name: str) -> str:
+        if folders_of[name] > 1 or not VIEW_WORD.fullmatch(folder):
+            return path
+        echo = rf"(?i)(?<![^-_. ]){re.escape(folder.removesuffix('s'))}s?(?![^-_. ])"
+        return path.removesuffix(name) + (re.sub(echo, "", name).strip(SEPARATORS) or name)
 
-def _is_object_name(name: str) -> bool:
-    return _has_digit(name) and len(name) > 1
-
-
-def _is_word(name: str) -> bool:
-    numbered = _has_digit(name) and not _NUMBERED_VIEW.fullmatch(name)
-    return not numbered and name not in _SPLIT_FOLDERS
-
-
-def _ambiguous(files: list[Parts], why: str) -> ValueError:
-    spread = files[:: max(1, len(files) // 3)]
-    return ValueError(
-        f"The layout is ambiguous: {why} (saw {examples('/'.join(file) for file in spread)}). "
-        "Pass a pattern such as '{view}/{item}', '{item}/{pose}', '{item}_{view}' or '{label}/*', "
-        "or '**' for single pictures."
-    )
+    return [without(path, *place) for path, place in zip(paths, places, strict=True)]

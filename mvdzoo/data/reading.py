@@ -7,13 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from torch.utils.data import Dataset
-
 from mvdzoo.data.array_files import read_array_file
 from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming, common_length
 from mvdzoo.data.folders import read_folder
-from mvdzoo.data.manifests import read_manifest
-from mvdzoo.data.torch_datasets import read_torch_dataset
+from mvdzoo.data.manifests import is_data_frame, read_data_frame, read_manifest
+from mvdzoo.data.torch_datasets import is_dataset, read_torch_dataset
 from mvdzoo.views.picture import picture_column
 from mvdzoo.views.picture_files import is_picture_name
 
@@ -27,7 +25,7 @@ def read_dataset(
     labels: Iterable[Any] | None = None,
     skip_unreadable: bool = False,
 ) -> MultiViewDataset:
-    """Read a folder, CSV manifest, `.npz` or `.mat` file, batches in memory or a torch Dataset.
+    """Read a folder, CSV or DataFrame, `.npz` or `.mat` file, batches in memory or a Dataset.
 
     Args:
         pattern: How a folder's paths name things, such as `"{label}/{item}_{view}"`.
@@ -44,7 +42,9 @@ def read_dataset(
         dataset = source
     elif isinstance(source, str | os.PathLike):
         dataset = _read_path(Path(source).expanduser(), pattern)
-    elif isinstance(source, Dataset):
+    elif is_data_frame(source):
+        dataset = read_data_frame(source)
+    elif is_dataset(source):
         dataset = read_torch_dataset(source)
     else:
         dataset = _from_batches(source)
@@ -56,6 +56,11 @@ def read_dataset(
         for note in dataset.notes:
             logger.warning(note)
     return dataset
+
+
+def is_source(x: Any) -> bool:
+    """Whether `x` is something to read, rather than batches in memory."""
+    return isinstance(x, str | os.PathLike | MultiViewDataset) or is_data_frame(x) or is_dataset(x)
 
 
 def by_view(batches: Any) -> tuple[dict[str, Any], Naming]:

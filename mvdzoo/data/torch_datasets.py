@@ -1,13 +1,23 @@
 """A map-style torch `Dataset` seen as columns, read only when asked for."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
-from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming
-from mvdzoo.views.picture_files import PICTURE_TYPES, is_picture_name
+from PIL import Image
+from torch.utils.data import Dataset
 
-_LABEL_KEYS = ("label", "labels", "target", "y")
+from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming
+from mvdzoo.views.picture_files import is_picture_name
+
+_LABEL_KEYS = ("label", "labels", "target", "targets", "class", "category", "y")
+_ANY_PICTURE_KEYS = ("img", "pixel_values", "x", "data", "input", "jpg", "png")
+_SURVEYED = 32  # samples
+_SHORTEST_SIDE = 5  # a matrix that is narrower holds boxes or points
+
+Place = tuple[Any, ...]  # the keys and positions that lead to an entry of a sample
 
 
 class _LazyColumn(Sequence[Any]):
@@ -21,50 +31,78 @@ class _LazyColumn(Sequence[Any]):
         return self.entry(range(self.length)[index])
 
 
+def is_dataset(source: Any) -> bool:
+    """A torch `Dataset`, or one of Hugging Face's, which is indexed like it."""
+    return isinstance(source, Dataset) or (
+        hasattr(source, "features") and hasattr(source, "select")
+    )
+
+
 def read_torch_dataset(dataset: Any) -> MultiViewDataset:
-    """Samples are a picture, a tuple or list of views, or a dict, each with or without a label."""
+    """Samples hold views and a label, in tuples or dicts. An index or a file's name is skipped."""
     if not hasattr(dataset, "__len__") or not len(dataset):
         raise ValueError("A torch Dataset must have a length above 0, and be indexed by number.")
     length = len(dataset)
-    sample = lru_cache(maxsize=64)(lambda index: _unpack(dataset[index]))
-    first = [sample(index) for index in range(min(length, 32))]
-    keys = list(dict.fromkeys(key for views, _ in first for key in views))
-    if not keys:
-        raise ValueError("The Dataset's samples hold no pictures. Feature vectors cannot be used.")
-    naming: Naming = "ordered" if len(keys) > 1 else "single"
-    names = [f"view{index}" for index in range(len(keys))] if len(keys) > 1 else [SINGLE_VIEW]
-    if isinstance(keys[0], str):
-        naming, names = "named", keys
+    sample = lru_cache(maxsize=2 * _SURVEYED)(lambda index: dict(_entries(dataset[index])))
+    first = [sample(index) for index in range(min(length, _SURVEYED))]
+    places = list(dict.fromkeys(place for entries in first for place in entries))
 
-    def column(key: Any) -> _LazyColumn:
-        return _LazyColumn(length, lambda index: sample(index)[0].get(key))
+    def holding(kind: Callable[[Any], bool]) -> list[Place]:
+        return [place for place in places if any(kind(entries.get(place)) for entries in first)]
 
+    def column(place: Place, convert: Callable[[Any], Any] = lambda entry: entry) -> _LazyColumn:
+        return _LazyColumn(length, lambda index: convert(sample(index).get(place)))
+
+    # Beside pictures in memory, a file's name only tells where one came from.
+    files = holding(_is_file)
+    views = [place for place in holding(_is_picture) if place[-1] not in _LABEL_KEYS] or files
+    if not views:
+        raise ValueError("The Dataset's samples hold no pictures. Give vectors as matrices.")
+    indices = [str(index) for index in range(len(first))]
+    unnamed = (
+        place
+        for place in holding(lambda entry: entry is not None and not _is_picture(entry))
+        if place not in files and len(place) == 1 and not isinstance(place[0], str)
+        if [_text(entries.get(place)) for entries in first] != indices
+    )
+    named = (place for key in _LABEL_KEYS for place in places if place[-1] == key)
+    label = next(chain(named, unnamed), None)
+
+    naming: Naming = "named"
+    names = [place[-1] for place in views]
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        naming = "ordered" if len(views) > 1 else "single"
+        names = [f"view{index}" for index in range(len(views))] if views[1:] else [SINGLE_VIEW]
+    elif len(views) == 1 and names[0] in _ANY_PICTURE_KEYS:
+        naming, names = "single", [SINGLE_VIEW]
     return MultiViewDataset(
         ids=[str(index) for index in range(length)],
-        views={name: column(key) for name, key in zip(names, keys, strict=True)},
-        labels=None if first[0][1] is None else _LazyColumn(length, lambda i: sample(i)[1]),
+        views={name: column(place) for name, place in zip(names, views, strict=True)},
+        labels=label and column(label, _text),
         naming=naming,
     )
 
 
-def _unpack(sample: Any) -> tuple[dict[Any, Any], str | None]:
-    label = None
-    if isinstance(sample, tuple | list) and sample[-1] is not None and not _is_picture(sample[-1]):
-        *sample, label = sample
-        if len(sample) == 1:
-            sample = sample[0]
-    if isinstance(sample, Mapping):
-        label = next((sample[key] for key in _LABEL_KEYS if key in sample), label)
-        entries = dict(sample)
+def _entries(sample: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    """What a sample holds, however it is nested."""
+    if isinstance(sample, Mapping | tuple | list):
+        parts = sample.items() if isinstance(sample, Mapping) else enumerate(sample)
+        for key, part in parts:
+            yield from _entries(part, (*place, key))
     else:
-        entries = dict(enumerate(sample if isinstance(sample, tuple | list) else [sample]))
-    views = {key: entry for key, entry in entries.items() if entry is None or _is_picture(entry)}
-    return views, None if label is None else str(
-        label.tolist() if hasattr(label, "tolist") else label
-    )
+        yield place or (0,), sample
+
+
+def _is_file(entry: Any) -> bool:
+    return isinstance(entry, str | os.PathLike) and is_picture_name(entry)
 
 
 def _is_picture(entry: Any) -> bool:
-    if isinstance(entry, str):
-        return is_picture_name(entry)
-    return isinstance(entry, PICTURE_TYPES) or getattr(entry, "ndim", 0) >= 2
+    sides = [side for side in getattr(entry, "shape", ()) if side >= _SHORTEST_SIDE]
+    return isinstance(entry, Image.Image) or len(sides) >= 2
+
+
+def _text(label: Any) -> str | None:
+    if hasattr(label, "tolist"):
+        label = label.squeeze().tolist()
+    return None if label is None else str(label)

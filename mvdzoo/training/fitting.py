@@ -78,7 +78,7 @@ def fit(
         run = Run(folder, seed, target, max_minutes, progress)
         dataset = read_dataset(data)
         if run.progress:
-            logger.info(dataset.summary())
+            logger.info(f"Read {dataset.headline()}")
         if base is not None and not isinstance(base, MultiViewDisentangler):
             base = MultiViewDisentangler.from_pretrained(base)
         _require_enough(len(dataset), n_clusters)
