@@ -19,7 +19,7 @@ from mvdzoo.views.picture import PictureView, edge_view
 
 CLOSE = {"atol": 2e-3, "rtol": 1e-3}
 CONTAINERS = {
-    "NHW": lambda x: x[:, 0].numpy(),
+    "NHW": lambda x: (x if len(x) == 3 else x[:, 0]).numpy(),  # 3×H×W is ambiguous
     "NHWC": lambda x: x.permute(0, 2, 3, 1).numpy(),
     "RGB": lambda x: x.expand(-1, 3, -1, -1),
     "float32": lambda x: x / 255,

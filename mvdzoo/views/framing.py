@@ -139,26 +139,28 @@ def _background(grey: Tensor) -> tuple[Tensor, Tensor]:
 
 def _subject_box(ink: Tensor) -> Box:
     """The box around the ink, leaving out specks and faint shadows."""
+    inked = ink.numpy() > 0.12
+    if not inked.any():
+        return slice(0, len(ink)), slice(0, len(ink.T))
     from scipy import ndimage  # slow to import, and pictures in frame never get here
 
-    inked = ink.numpy() > 0.12
     labels = ndimage.label(inked, structure=[[1] * 3] * 3)[0]
     marks = labels[inked]
-    mass = np.bincount(marks, ink.numpy()[inked] ** 2, minlength=1)
+    mass = np.bincount(marks, ink.numpy()[inked] ** 2)
     inked[inked] = (mass >= 0.05 * mass.max())[marks]
     return _box_of(inked)
 
 
 def _box_of(mask: Any) -> Box:
     rows, columns = (np.flatnonzero(mask.any(axis)) for axis in (1, 0))
-    if not len(rows):
-        return slice(0, len(mask)), slice(0, len(mask.T))
     return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
 
 
 def _stands_alone(grey: Tensor, ink: Tensor, box: Box) -> bool:
     """Whether the subject is dark, and its box holds no sheet, lines or shadow beside it."""
     pixels, subject = grey.numpy()[box], ink.numpy()[box]
+    if not (subject > 0.5).any():
+        return False
     strong = subject[_box_of(subject > 0.5)]
     return pixels.flat[subject.argmax()] < 0.8 * pixels.max() and all(
         0 < span.start < span.stop < side and inner > 0.75 * (span.stop - span.start)
