@@ -15,6 +15,7 @@ from torch import Tensor
 from mvdzoo.fields import require_int
 
 ENCODER_KINDS = ("compact", "resnet18", "resnet34", "timm")
+SCALINGS = ("standard", "root", "tf-idf")
 MAX_PICTURE_SIZE = 1024
 MAX_VIEWS = 1024
 MAX_CLUSTERS = 10_000
@@ -98,6 +99,22 @@ class EncoderConfig:
 
 
 @dataclass(frozen=True)
+class KernelConfig:
+    """How one view of a model with feature vectors is encoded, as chosen from its data."""
+
+    scaling: str
+    landmarks: int
+    components: int
+    weight: float  # the view's share of the evidence for the clusters
+
+    def __post_init__(self) -> None:
+        if self.scaling not in SCALINGS:
+            raise ValueError(f"scaling {self.scaling!r} is not one of {SCALINGS}")
+        require_int("landmarks", self.landmarks, 2, MAX_WIDTH)
+        require_int("components", self.components, 1, 256)
+
+
+@dataclass(frozen=True)
 class FamiliarityConfig:
     prototypes: int
     styles: int
@@ -155,6 +172,7 @@ class ModelConfig:
     encoder: EncoderConfig = EncoderConfig()
     clusters: ClustersConfig | None = None
     vae: VaeConfig | None = None  # None: no decoders
+    kernels: tuple[KernelConfig, ...] = ()  # one per view, if any view is a feature vector
 
     def __post_init__(self) -> None:
         require_int("the number of views", len(self.views), 1, MAX_VIEWS)
@@ -163,6 +181,8 @@ class ModelConfig:
         for view in self.views:
             if view.source not in (None, *self.view_names):
                 raise ValueError(f"view {view.name!r} derives from unknown view {view.source!r}")
+        if self.kernels and (len(self.kernels) != len(self.views) or not self.clusters):
+            raise ValueError("kernels need clusters, and there must be one for each view")
         if self.vae:
             if not self.clusters:
                 raise ValueError("decoders need clusters")
@@ -175,6 +195,11 @@ class ModelConfig:
     @cached_property
     def view_names(self) -> tuple[str, ...]:
         return tuple(view.name for view in self.views)
+
+    @property
+    def vector_views(self) -> tuple[View, ...]:
+        """With any of these, their encoder and decoders serve all views."""
+        return tuple(view for view in self.views if len(view.shape) == 1)
 
     @cached_property
     def picture_shape(self) -> tuple[int, ...]:

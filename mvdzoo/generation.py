@@ -14,6 +14,7 @@ from mvdzoo.data.inputs import Inputs
 from mvdzoo.inference import Pass
 from mvdzoo.networks.decoders import Decoders
 from mvdzoo.networks.disentangler import DisentanglerNetwork
+from mvdzoo.networks.linear_decoders import LinearDecoders
 from mvdzoo.pieces import Rows, in_pieces, join
 
 MAX_GENERATED_VALUES = 2**31  # 8 GiB of float32
@@ -29,6 +30,9 @@ def generate(
     clusters = _checked_ids(ids, names).to(network.device)
     if len(clusters) * sum(math.prod(decoders.vae(v).shape) for v in views) > MAX_GENERATED_VALUES:
         raise ValueError(f"{len(clusters):,} items would pass the limit of 8 GiB. Ask for fewer.")
+    if isinstance(decoders, LinearDecoders):
+        given = None if specific is None else _checked_codes(network, specific, len(clusters))
+        return decoders.generate(clusters, given, seed)
     if specific is None:
         codes = _sampled_codes(network, len(clusters), seed)
     else:
@@ -44,6 +48,9 @@ def generate(
 def complete(items: Pass) -> dict[str, Tensor]:
     """The views that any item lacks: its own value, else one derived, else one generated."""
     network, decoders = items.network, items.network.require_decoders()
+    if isinstance(decoders, LinearDecoders):
+        head = network.require_clusters().head
+        return decoders.complete(items, len(items), head, incomplete_views(items.inputs))
     results = {view: Rows(len(items)) for view in incomplete_views(items.inputs)}
     for batch, features in items if results else ():
         shared = features.mean()

@@ -76,6 +76,12 @@ class MultiViewDisentangler(DisentanglerNetwork):
         """None if the model has no fixed clusters."""
         return len(self.cluster_names) or None
 
+    @property
+    def view_weights(self) -> dict[str, float]:
+        """With feature vectors, how much each view counted for the clusters. They sum to 1."""
+        weights = [kernel.weight for kernel in self.config.kernels]
+        return dict(zip(self.view_names, weights, strict=False))
+
     @torch.no_grad()
     def encode_consistent(self, x: Any) -> Tensor:
         """[N, D]: what the views share. Compare items by cosine similarity."""

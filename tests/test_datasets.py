@@ -47,12 +47,6 @@ def test_array_files(model, digits, images, edges, labels, tmp_path, name, array
     torch.testing.assert_close(model.encode_specific(data), model.encode_specific(images[:9]))
 
 
-def test_feature_vectors_are_explained(tmp_path):
-    np.savez(tmp_path / "a.npz", X1=np.zeros((20, 59)), X2=np.zeros((20, 40)))
-    with pytest.raises(ValueError, match=r"feature vectors.*\(20, 59\)"):
-        read_dataset(tmp_path / "a.npz")
-
-
 def test_torch_datasets(model, digits, images, edges, labels):
     expected = model.cluster(images[:20])
     for tensors in ((images, labels), (images, edges, labels), (images, edges)):

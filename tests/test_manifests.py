@@ -48,7 +48,6 @@ def test_manifests_from_spreadsheets(photos, wide, delimiter, newline, start, ca
         (b"id,image_link\nmug,https://shop.example/8f3a", "web address"),
         (b"id,front,side\n1,a.png,gone.png", "line 2.*gone"),
         (b"id,front,side\n1,a.png,b.png\n1,c.png,d.png", "twice"),
-        (b"a,b\n0.1,0.2", "feature vectors"),
         (b"id,front,side\n1,p/b.png,p/c.png\n2,,", "line 3.*no picture"),
     ],
 )

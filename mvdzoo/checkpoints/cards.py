@@ -52,7 +52,7 @@ def default_card(config: ModelConfig) -> str:
         task="image-feature-extraction" if has_pictures else "feature-extraction",
         base_model=f"base_model: timm/{backbone}\n" if backbone else "",
         views=len(config.views),
-        encoder=backbone or config.encoder.kind,
+        encoder=backbone or ("kernel" if config.kernels else config.encoder.kind),
         clusters=f", and sorts them into {len(clusters.names)} clusters" if clusters else "",
     )
     return stamped(text)

@@ -11,8 +11,9 @@ from typing import Any, Literal, NamedTuple
 from mvdzoo.config import MAX_VIEWS
 from mvdzoo.views.picture_arrays import ARRAY_TYPES, Array
 from mvdzoo.views.picture_files import UnreadablePictureError, map_pictures, read_picture
+from mvdzoo.views.vector import Vectors
 
-Column = Array | Sequence[Any]  # one view's raw entry for each item
+Column = Array | Vectors | Sequence[Any]  # one view's raw entry for each item
 # How the views meet a model's: by name; by position; as interchangeable poses; or as one
 # picture that is the model's first view.
 Naming = Literal["named", "ordered", "poses", "single"]
@@ -47,6 +48,10 @@ class MultiViewDataset:
     def view_names(self) -> tuple[str, ...]:
         return tuple(self.views)
 
+    @property
+    def has_vectors(self) -> bool:
+        return any(isinstance(column, Vectors) for column in self.views.values())
+
     def rows(self) -> Iterator[Row]:
         """The table of item, view, path and label. A picture in memory has no path."""
         for index, item in enumerate(self.ids):
@@ -70,6 +75,9 @@ class MultiViewDataset:
             for view, column in self.views.items()
             if isinstance(column, list)
         }
+        for view, column in self.views.items():
+            if isinstance(column, Vectors):
+                gaps[view] = [self.ids[row] for row in (~column.present).nonzero()[0]]
         return {view: items for view, items in gaps.items() if items}
 
     def without_unreadable(self) -> "MultiViewDataset":
@@ -116,7 +124,7 @@ class MultiViewDataset:
 
 
 def take(column: Column, indices: Sequence[int]) -> Column:
-    if isinstance(column, ARRAY_TYPES):
+    if isinstance(column, (*ARRAY_TYPES, Vectors)):
         return column[list(indices)]
     return [column[index] for index in indices]
 

@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 from mvdzoo.config import ModelConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.dataset import Column, Naming, common_length, take
+from mvdzoo.data.matrices import read_vectors
 from mvdzoo.data.reading import by_view, is_source, read_dataset
 from mvdzoo.pieces import rows_at_once
 
@@ -22,9 +23,16 @@ class Inputs:
     def __init__(self, x: Any, config: ModelConfig) -> None:
         self.config = config
         self.ids: list[str] | None = None
+        if config.vector_views and not is_source(x):
+            x = read_vectors(x, config)
         if is_source(x):
             dataset = read_dataset(x)
             given, naming, self.ids = dataset.views, dataset.naming, dataset.ids
+            if dataset.has_vectors and not config.vector_views:
+                raise ValueError(
+                    "This model takes pictures, and the input holds feature vectors. Fit a model "
+                    "on them or, if they are flattened pictures, reshape each view to N×H×W."
+                )
         else:
             given, naming = by_view(x)
         named = _by_model_view(given, naming, config)
@@ -105,6 +113,8 @@ def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
 
 def _by_model_view(given: dict[str, Any], naming: Naming, config: ModelConfig) -> dict[str, Any]:
     names = config.view_names
+    if config.vector_views and len(given) == len(names) == 1:
+        naming = "single"  # a lone table is named after its file
     if naming == "named":
         renamed = {config.own_name(name): raw for name, raw in given.items()}
         if len(renamed) < len(given):

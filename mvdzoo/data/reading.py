@@ -9,8 +9,10 @@ from typing import Any
 
 from mvdzoo.data.array_files import read_array_file
 from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming, common_length
+from mvdzoo.data.feature_tables import as_labels
 from mvdzoo.data.folders import read_folder
 from mvdzoo.data.manifests import is_data_frame, read_data_frame, read_manifest
+from mvdzoo.data.matrices import holds_vectors, read_vectors
 from mvdzoo.data.torch_datasets import is_dataset, read_torch_dataset
 from mvdzoo.views.picture import picture_column
 from mvdzoo.views.picture_files import is_picture_name
@@ -40,6 +42,8 @@ def read_dataset(
         raise ValueError(f"A pattern applies only to a folder, and {source!s:.80} is not one.")
     if isinstance(source, MultiViewDataset):
         dataset = source
+    elif pattern is None and holds_vectors(source):
+        dataset = read_vectors(source)
     elif isinstance(source, str | os.PathLike):
         dataset = _read_path(Path(source).expanduser(), pattern)
     elif is_data_frame(source):
@@ -49,7 +53,7 @@ def read_dataset(
     else:
         dataset = _from_batches(source)
     if labels is not None:
-        dataset = replace(dataset, labels=_texts(labels))
+        dataset = replace(dataset, labels=as_labels(labels))
     if skip_unreadable:
         dataset = dataset.without_unreadable()
     if dataset is not source:
@@ -91,20 +95,7 @@ def _read_path(path: Path, pattern: str | None) -> MultiViewDataset:
     if suffix in (".csv", ".tsv", ".txt"):
         return read_manifest(path)
     if suffix in (".npz", ".mat"):
-        views, labels, ids = read_array_file(path)
-        dataset = _from_batches(views[0] if isinstance(views, list) and len(views) == 1 else views)
-        if ids is not None and len(ids) != len(dataset):
-            raise ValueError(f"{path} has {len(ids)} ids for {len(dataset)} items.")
-        return replace(
-            dataset,
-            ids=dataset.ids if ids is None else _texts(ids),
-            labels=None if labels is None else _texts(labels),
-        )
+        return read_array_file(path)
     if is_picture_name(path):
         return MultiViewDataset([path.name], {SINGLE_VIEW: [path]}, naming="single")
     raise ValueError(f"Cannot read {path}. Give a folder, a picture, or a .csv, .npz or .mat file.")
-
-
-def _texts(values: Any) -> list[str]:
-    listed = values.tolist() if hasattr(values, "tolist") else values
-    return [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in listed]

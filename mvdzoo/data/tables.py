@@ -79,7 +79,7 @@ def parse_table(text: str, name: str) -> Table:
             raise ValueError(f"{name} has web addresses (URLs) but no files. Download them first.")
         raise ValueError(
             f"{name} names no picture files. Give a table with the columns id, view and path. "
-            "For feature vectors, give a .npz or .mat file."
+            "Feature vectors need columns of numbers."
         )
     if not (scores := _header_scores(rows)):
         raise ValueError(f"{name} has no header. Add one, such as id,view,path or id,front,side.")

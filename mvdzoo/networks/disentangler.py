@@ -14,13 +14,16 @@ from mvdzoo.data.batch import Batch
 from mvdzoo.networks.clusters import Clusters
 from mvdzoo.networks.decoders import Decoders
 from mvdzoo.networks.encoder import Encoder
+from mvdzoo.networks.kernel_encoder import KernelEncoder
+from mvdzoo.networks.linear_decoders import LinearDecoders
 
 
 class DisentanglerNetwork(nn.Module):
     def __init__(self, config: ModelConfig, encoder: Encoder | None = None) -> None:
         super().__init__()
         self.config = config
-        self.encoder: Encoder = encoder or resolve_name(config.views[0].encoder)(config)
+        leading = (config.vector_views or config.views)[0]
+        self.encoder: Encoder = encoder or resolve_name(leading.encoder)(config)
         self.projection = nn.Linear(self.encoder.dim, config.encoder.dim)
         self.clusters: Clusters | None = None
         self.decoders: Decoders | None = None
@@ -42,7 +45,7 @@ class DisentanglerNetwork(nn.Module):
 
     def add_decoders(self, settings: VaeConfig) -> Decoders:
         self.config = replace(self.config, vae=settings)
-        self.decoders = Decoders(self.config)
+        self.decoders = (LinearDecoders if self.config.kernels else Decoders)(self.config)
         return self.decoders.to(self.device)
 
     def require_clusters(self) -> Clusters:
@@ -67,6 +70,8 @@ class DisentanglerNetwork(nn.Module):
 
     def familiarity_of(self, features: Batch) -> Tensor:
         """NaN if the model did not store what its training data looked like."""
+        if isinstance(self.encoder, KernelEncoder):
+            return self.encoder.familiarity(features)
         if self.clusters is None or self.clusters.familiarity is None:
             return torch.full((len(features),), torch.nan, device=self.device)
         points = features.map(lambda _, rows: self.encoder.semantic(rows))
@@ -106,8 +111,5 @@ class DisentanglerNetwork(nn.Module):
         if self.decoders is not None:
             clusters = outputs["logits"].argmax(1)
             for view, values in batch.values.items():
-                vae = self.decoders.vae(view)
-                outputs[f"specific_{view}"] = vae.flow.codes(
-                    vae.latents(values, clusters), clusters
-                )
+                outputs[f"specific_{view}"] = self.decoders.vae(view).codes(values, clusters)
         return outputs

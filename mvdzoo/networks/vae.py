@@ -33,6 +33,9 @@ class ViewVae(nn.Module):
     def latents(self, values: Tensor, clusters: Tensor) -> Tensor:
         return self.posterior(self.target(values), clusters)[0]
 
+    def codes(self, values: Tensor, clusters: Tensor) -> Tensor:
+        return self.flow.codes(self.latents(values, clusters), clusters)
+
 
 class PictureVae(ViewVae):
     def __init__(self, config: ModelConfig, view: View) -> None:

@@ -24,6 +24,7 @@ from mvdzoo.training.recipe import DECODER_STAGES, ENCODER_STAGES, Recipe, load_
 from mvdzoo.training.run import Run, process_group
 from mvdzoo.training.state import Training
 from mvdzoo.training.store import PictureStore
+from mvdzoo.training.vectors import fit_vectors
 
 logger = logging.getLogger("mvdzoo")
 _FEWEST_ITEMS = 4
@@ -48,7 +49,7 @@ def fit(
     report: bool = True,
     overwrite: bool = False,
 ) -> MultiViewDisentangler:
-    """Train a model on multi-view pictures. Labels in the data are never trained on.
+    """Train a model on pictures or feature vectors. Labels in the data are never trained on.
 
     Args:
         data: Anything that `read_dataset` reads.
@@ -82,6 +83,20 @@ def fit(
         if base is not None and not isinstance(base, MultiViewDisentangler):
             base = MultiViewDisentangler.from_pretrained(base)
         _require_enough(len(dataset), n_clusters)
+        if dataset.has_vectors:
+            if base is not None or recipe is not None or train_backbone or balanced:
+                raise ValueError(
+                    "Feature vectors have one fit, in closed form. "
+                    "Leave out base, recipe, train_backbone and balanced."
+                )
+            model = fit_vectors(dataset, n_clusters, run, backbone, decoders)
+            if folder and run.leads:
+                settings_used = {"seed": seed, "processes": run.world_size}
+                findings = {"settings": settings_used, "view_weights": model.view_weights}
+                finish(folder, model, run, dataset, findings, report=report, overwrite=overwrite)
+            return model
+        if base is not None and base.config.vector_views:
+            raise ValueError("A model with feature vectors cannot be a base for pictures.")
         config, settings = _plan(dataset, recipe, base, backbone, train_backbone)
         if n_clusters is not None:
             settings = replace(settings, n_clusters=operator.index(n_clusters))
@@ -115,7 +130,18 @@ def fit(
         model.eval().zero_grad()
 
         if folder and run.leads:
-            finish(folder, training, dataset, record, report=report, overwrite=overwrite)
+            results = {"settings": record, **training.findings}
+            kept = training.features.of if config.encoder.frozen else None
+            finish(
+                folder,
+                model,
+                run,
+                dataset,
+                results,
+                features=kept,
+                report=report,
+                overwrite=overwrite,
+            )
     return model
 
 

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from mvdzoo.checkpoints.storage import CONFIG, require_room, write_checkpoint
 from mvdzoo.data import MultiViewDataset
+from mvdzoo.data.batch import Batch
 from mvdzoo.files import SCRATCH_PREFIX, current, write_atomically
-from mvdzoo.training.run import STATE_FOLDER, sweep
-from mvdzoo.training.state import Training
+from mvdzoo.model import MultiViewDisentangler
+from mvdzoo.training.run import STATE_FOLDER, Run, sweep
 
 RECORD, REPORT = "training.json", "report.html"
 # The second is how the first release marked its pages.
@@ -36,17 +39,18 @@ def require_free(folder: Path, *, report: bool, overwrite: bool) -> None:
 
 def finish(
     folder: Path,
-    training: Training,
+    model: MultiViewDisentangler,
+    run: Run,
     dataset: MultiViewDataset,
-    settings: dict[str, Any],
+    record: dict[str, Any],
     *,
+    features: Callable[[Tensor], Batch] | None = None,
     report: bool,
     overwrite: bool,
 ) -> None:
     """Write the results. The progress goes last, so that a run stopped here can be resumed."""
     require_free(folder, report=report, overwrite=overwrite)  # training may have taken hours
-    model, run, page = training.model, training.run, folder / REPORT
-    results = {"settings": settings, **training.findings, "losses": run.history}
+    page, results = folder / REPORT, {**record, "losses": run.history}
     files = model.checkpoint_files() | {RECORD: json.dumps(results).encode()}
     write_atomically(_note(folder, files[CONFIG]), "")
     write_checkpoint(folder, files, overwrite=True)
@@ -56,8 +60,7 @@ def finish(
     if report:
         from mvdzoo.report import write_report  # it is slow to import
 
-        kept = training.features.of if model.config.encoder.frozen else None
-        write_report(model, dataset, page, losses=run.history, sample=True, features=kept)
+        write_report(model, dataset, page, losses=run.history, sample=True, features=features)
     elif overwrite and is_our_page(page):
         page.unlink()  # it shows the model that was replaced
     run.discard_progress()

@@ -1,5 +1,6 @@
 """The kinds of view. Importing a kind here lets checkpoints name it."""
 
 from mvdzoo.views.picture import PictureView
+from mvdzoo.views.vector import VectorView
 
-__all__ = ["PictureView"]
+__all__ = ["PictureView", "VectorView"]

@@ -45,13 +45,17 @@ def fit_familiarity(network: DisentanglerNetwork, seen: Batch, unseen: Batch) ->
     for view, values in oddness.values.items():
         if len(values) >= _HELD_OUT and not config.poses:
             layers.usual[config.vae_index(view)] = values.median()
-    excess = layers.excess(unseen, config.vae_index)
-    spread, n = excess.std().clamp_min(0.05), len(excess)
-    # Few items say little about the tail, so the limit is at least Student's prediction bound.
-    bound = excess.mean() + spread * float(stats.t.isf(_FALSE_ALARMS, n - 1) * (1 + 1 / n) ** 0.5)
-    layers.limit.copy_(excess.quantile(1 - _FALSE_ALARMS).maximum(bound))
-    layers.softness.copy_((layers.limit - excess.mean()) / 8)
+    layers.limit, layers.softness = alarm_limit(layers.excess(unseen, config.vae_index))
     clusters.familiarity = layers
+
+
+def alarm_limit(oddness: Tensor) -> tuple[Tensor, Tensor]:
+    """The oddness that few usual items pass, and the width of the sigmoid around it."""
+    spread, n = oddness.std().clamp_min(0.05), len(oddness)
+    # Few items say little about the tail, so the limit is at least Student's prediction bound.
+    bound = oddness.mean() + spread * float(stats.t.isf(_FALSE_ALARMS, n - 1) * (1 + 1 / n) ** 0.5)
+    limit = oddness.quantile(1 - _FALSE_ALARMS).maximum(bound)
+    return limit, (limit - oddness.mean()) / 8
 
 
 def _describe(layers: Familiarity, points: Tensor) -> None:

@@ -1,0 +1,71 @@
+"""From a data set with feature-vector views to a model."""
+
+import logging
+import operator
+from dataclasses import replace
+
+import torch
+
+from mvdzoo.config import ModelConfig, View
+from mvdzoo.data import MultiViewDataset
+from mvdzoo.model import MultiViewDisentangler
+from mvdzoo.networks.kernel_encoder import frozen_backbone
+from mvdzoo.training import planning
+from mvdzoo.training.run import Run
+from mvdzoo.training.vectors.consistent import fit_consistent
+from mvdzoo.training.vectors.sample import sample_views
+from mvdzoo.training.vectors.specific import fit_specific
+from mvdzoo.views.vector import Vectors, VectorView
+
+logger = logging.getLogger("mvdzoo")
+MAX_CLUSTERS, MAX_VIEWS = 1000, 32
+
+
+@torch.no_grad()
+def fit_vectors(
+    dataset: MultiViewDataset,
+    n_clusters: int | None,
+    run: Run,
+    backbone: str | None,
+    decoders: bool,
+) -> MultiViewDisentangler:
+    if (n_clusters or 0) > MAX_CLUSTERS or len(dataset.views) > MAX_VIEWS:
+        raise ValueError(
+            f"A model with feature vectors takes at most {MAX_VIEWS} views and "
+            f"{MAX_CLUSTERS:,} clusters."
+        )
+    with run.own_random_numbers():
+        run.reseed("vectors")
+        config = _plan(dataset, backbone)
+        network = frozen_backbone(config)
+        sample = sample_views(
+            dataset, config, network and network.to(run.device), run.device, run.progress
+        )
+        count = None if n_clusters is None else operator.index(n_clusters)
+        model, findings = fit_consistent(sample, config, count, network)
+        if decoders:
+            fit_specific(model, sample, findings)
+    weights = model.view_weights
+    if run.progress:
+        logger.info("View weights: %s", ", ".join(f"{v} {w:.0%}" for v, w in weights.items()))
+    for view in (view for view, weight in weights.items() if not weight):
+        logger.warning("The view %r tells nothing about the clusters, so it does not count.", view)
+    return model.to(run.device).eval()
+
+
+def _plan(dataset: MultiViewDataset, backbone: str | None) -> ModelConfig:
+    """The views, and the backbone if any are photos. The fit decides the rest."""
+    views: dict[str, View] = {
+        name: VectorView(name, column.shape[1], column.names)
+        for name, column in dataset.views.items()
+        if isinstance(column, Vectors)
+    }
+    if len(views) == len(dataset.views):
+        return ModelConfig(tuple(views.values()))
+    columns = {name: column for name, column in dataset.views.items() if name not in views}
+    pictures = MultiViewDataset(dataset.ids, columns)
+    survey = planning.survey(pictures)
+    recipe = planning.default_recipe(survey, backbone, train_backbone=False)
+    config = planning.plan_config(pictures, survey, planning.with_backbone(recipe, backbone, False))
+    views |= {view.name: view for view in config.views}
+    return replace(config, views=tuple(views[name] for name in dataset.views))

@@ -1,0 +1,135 @@
+"""Stage 2: what each view alone has, and how a missing view follows from the others."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from mvdzoo.clustering.components import principal_axes
+from mvdzoo.clustering.consensus import filled
+from mvdzoo.config import VaeConfig
+from mvdzoo.data.batch import Batch
+from mvdzoo.model import MultiViewDisentangler
+from mvdzoo.networks.linear_decoders import LinearDecoder, LinearDecoders, pooled_probs
+from mvdzoo.training.vectors.consistent import Findings
+from mvdzoo.training.vectors.sample import SampledView, picture_side
+from mvdzoo.training.vectors.scaling import column_statistics, leading_axes
+from mvdzoo.views.vector import is_sparse
+
+_SPECIFIC_DIM = 16
+_RIDGES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1e2)  # a view's variances sum to about 1
+_FOLDS, _ENOUGH_HELD_OUT = 5, 400
+
+
+def fit_specific(
+    model: MultiViewDisentangler, sample: dict[str, SampledView], findings: Findings
+) -> None:
+    decoders = model.add_decoders(VaeConfig(picture_side(model.config), _SPECIFIC_DIM))
+    assert isinstance(decoders, LinearDecoders)
+    features, shared = findings.features, findings.features.mean()
+    clusters = model.require_clusters().ids(shared)
+
+    def describe(view: str, own: Tensor) -> Tensor:
+        decoder = decoders.vae(view)
+        described = decoder.description(_fit_components(decoder, sample[view].targets), own)
+        _fit_clusters(decoder, described, features.select(view, clusters))
+        return described
+
+    described, codes = features.map(describe), model.consistent(shared)
+    # Filled-in views blur the relations between views, so complete items serve where enough are.
+    complete = described.present.all(1)
+    items = complete if complete.float().mean() >= 0.25 else torch.ones_like(complete)
+    whole = {v: filled(x, described.has(v), codes)[items] for v, x in described.values.items()}
+    within = {view: x - decoders.vae(view).means[clusters[items]] for view, x in whole.items()}
+    specific = [x[:, : (d := decoders.vae(v)).linear] @ d.whitening for v, x in within.items()]
+    decoders.codes.covariance.copy_(_covariance(torch.cat(specific, 1)))
+
+    votes = torch.stack([findings.votes.spread(view, 0)[items] for view in whole], 1)
+    _fit_completion(decoders, Batch.whole(whole), votes)
+
+
+def _fit_components(decoder: LinearDecoder, targets: Any) -> Tensor:
+    """Returns the components of `targets`, whose variances sum to 1."""
+    if is_sparse(targets):
+        decoder.centre.copy_(torch.from_numpy(targets.mean(0)))
+        axes, components = leading_axes(targets, decoder.linear)
+        components -= components.mean(0)
+    else:
+        centre, spread = column_statistics(torch.from_numpy(targets))
+        decoder.centre.copy_(centre)
+        decoder.spread.copy_(spread.where(spread > 0, 1))
+        scaled = (torch.from_numpy(targets) - centre) / decoder.spread
+        axes, components = leading_axes(scaled.numpy(), decoder.linear)
+    length = components.var(0).sum().sqrt().clamp_min(1e-30)
+    decoder.axes.copy_(axes)
+    decoder.spread.mul_(length)
+    if targets.min() >= 0:
+        decoder.bounds[0] = 0
+    if len(decoder.shape) == 3:
+        decoder.bounds[1] = 1
+    return components / length
+
+
+def _fit_clusters(decoder: LinearDecoder, described: Tensor, clusters: Tensor) -> None:
+    members = F.one_hot(clusters, len(decoder.means)).float()
+    decoder.means.copy_(members.T @ described / members.sum(0).clamp_min(1)[:, None])
+    variances, axes = principal_axes((described - decoder.means[clusters])[:, : decoder.linear])
+    kept = int((variances[: decoder.dim] > 1e-6).sum())
+    decoder.whitening[:, :kept] = axes[:, :kept] / variances[:kept].sqrt()
+    decoder.loadings[:kept] = (axes[:, :kept] * variances[:kept].sqrt()).T
+
+
+def _fit_completion(decoders: LinearDecoders, described: Batch, votes: Tensor) -> None:
+    """For each view, one ridge on the others' linear components and one on their kernel ones."""
+    joint, vaes = decoders.descriptions, [decoders.vae(view) for view in described.values]
+    rows = torch.cat(list(described.values.values()), 1)
+    means = torch.cat([vae.means for vae in vaes], 1)
+    is_linear = torch.cat([torch.arange(vae.linear + vae.own) < vae.linear for vae in vaes])
+    departures = rows - pooled_probs(votes.mean(1), len(vaes)) @ means
+    joint.covariance.copy_(_covariance(departures))
+    if len(vaes) == 1:
+        return
+    for index, (vae, place) in enumerate(zip(vaes, joint.places.values(), strict=True)):
+        others = (votes.sum(1) - votes[:, index]) / (len(vaes) - 1)
+        unaided = rows - pooled_probs(others, len(vaes) - 1) @ means
+        both, known = torch.stack([departures, unaided]), torch.ones_like(is_linear)
+        known[place] = False
+        linear, kernel = (_in_span(both[..., known & part]) for part in (is_linear, ~is_linear))
+        ridges = _best_ridges(linear, kernel, both[..., place[: vae.linear]])
+        joint.ridges[index] = torch.where(is_linear, *ridges)
+
+
+def _in_span(both: Tensor) -> Tensor:
+    """The same regressors in no more dimensions than there are items."""
+    return both if both.shape[2] <= both.shape[1] else both @ torch.linalg.qr(both[0].T)[0]
+
+
+def _best_ridges(linear: Tensor, kernel: Tensor, wanted: Tensor) -> tuple[float, float]:
+    """By cross-validation. Each argument stacks the rows to fit on and the rows to test on."""
+    known = torch.cat([linear, kernel], 2)
+    is_linear = torch.arange(known.shape[2]) < linear.shape[2]
+    folds, trials = torch.arange(known.shape[1]) % _FOLDS, []
+    for fold in folds.unique()[: 1 + _FOLDS * _ENOUGH_HELD_OUT // (len(folds) + 1)]:
+        held, fitted = folds == fold, known[0, folds != fold]
+        across = fitted.T @ wanted[0, ~held] / len(fitted)
+        trials.append((_covariance(fitted), across, known[1, held], wanted[1, held]))
+
+    @cache
+    def error(on_linear: float, on_kernel: float) -> float:
+        ridge, total = torch.where(is_linear, on_linear, on_kernel).diag(), 0.0
+        for covariance, across, tested, truth in trials:
+            factor, failed = torch.linalg.cholesky_ex(covariance + ridge)
+            if failed:
+                return torch.inf
+            total += float((tested @ torch.cholesky_solve(across, factor) - truth).square().sum())
+        return total
+
+    best = min(((ridge, ridge) for ridge in _RIDGES), key=lambda pair: error(*pair))
+    best = min(((best[0], ridge) for ridge in _RIDGES), key=lambda pair: error(*pair))
+    return min(((ridge, best[1]) for ridge in _RIDGES), key=lambda pair: error(*pair))
+
+
+def _covariance(rows: Tensor) -> Tensor:
+    return rows.T @ rows / max(1, len(rows))
