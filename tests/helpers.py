@@ -1,4 +1,6 @@
+import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -48,3 +50,10 @@ def python(*arguments, cwd=ROOT, check=True, **environment):
 def same_weights(first, second):
     ours, theirs = first.state_dict(), second.state_dict()
     return ours.keys() == theirs.keys() and all(torch.equal(ours[k], theirs[k]) for k in ours)
+
+
+def report_in(page):
+    """The JSON in a report's page, and its thumbnails."""
+    text = Path(page).read_text("utf-8")
+    report, thumbnails = re.findall(r'<script id="\w+"[^>]*>(.*?)</script>', text, re.DOTALL)
+    return json.loads(report), thumbnails.split("\n")

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import pil, python, save
+from helpers import pil, python, report_in, save
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -92,7 +92,7 @@ def test_the_output_never_replaces_the_input(images, tmp_path):
 def test_fit_writes_a_model_and_a_report(pairs, tmp_path):
     run("fit", pairs, "-o", tmp_path / "run", "--n-clusters", 3, "--effort", 0.05)
     assert len(table(run("cluster", tmp_path / "run", pairs))) == 40
-    assert "Training curves" in (tmp_path / "run/report.html").read_text("utf-8")
+    assert report_in(tmp_path / "run/report.html")[0]["curves"]
     run("report", tmp_path / "run", pairs, "-o", tmp_path / "again.html")
     assert "Training curves" in (tmp_path / "again.html").read_text("utf-8")
 

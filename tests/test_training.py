@@ -1,13 +1,12 @@
 import json
 import logging
-import re
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from helpers import SHORT, TINY, python, same_weights, save
+from helpers import SHORT, TINY, python, report_in, same_weights, save
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -296,11 +295,10 @@ def test_a_frozen_backbone_runs_once_even_with_a_report(tmp_path, monkeypatch):
     data = {"a": list(pictures[0]), "b": [None, *pictures[1, 1:]]}
     options = {"backbone": "resnet18.a1_in1k", "effort": 0.01, "report": True}
     model = fit(data, 2, recipe=None, out=tmp_path, **options)
-    assert sum(seen) < 2 * 179  # the report redraws a few items
+    assert sum(seen) == 179
     write_report(model, data, tmp_path / "again.html")
-    sizes = [re.findall(r"\d+ items", page.read_text("utf-8")) for page in tmp_path.glob("*.html")]
-    assert sizes[0] == sizes[1]
-    assert len(sizes[0]) > 2
+    kept, again = (report_in(page)[0]["items"] for page in tmp_path.glob("*.html"))
+    assert kept["group"] == again["group"]
 
 
 def blobs(sizes, seed):

@@ -19,9 +19,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 # A command is the file of its name, whose docstring is its example.
-for name in (found.name for found in iter_modules(__path__)):
-    if hasattr(module := import_module(f"{__name__}.{name}"), "command"):
-        app.command(name, epilog=module.__doc__)(guarded(module.command))
+for found in iter_modules(__path__):
+    if hasattr(module := import_module(f"{__name__}.{found.name}"), "command"):
+        app.command(found.name, epilog=module.__doc__)(guarded(module.command))
 
 
 def main() -> None:

@@ -1,9 +1,5 @@
 """Example: mvdzoo cluster edge-mnist digits/ -o clusters.csv"""
 
-from typing import Annotated
-
-from typer import Option
-
 from mvdzoo.cli import options
 from mvdzoo.outputs import write_table
 
@@ -12,9 +8,7 @@ def command(
     model: options.Model,
     input: options.Input,
     out: options.OutputOrStdout = None,
-    n_clusters: Annotated[
-        int | None, Option("--n-clusters", "-k", help="Group these items among themselves.")
-    ] = None,
+    n_clusters: options.Groups = None,
     pattern: options.Pattern = None,
     skip: options.Skip = False,
     device: options.Device = None,

@@ -20,6 +20,9 @@ Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. By default CUDA
 Pattern = Annotated[str | None, Option(help="A folder's layout, such as '{item}_{view}' or '**'.")]
 Skip = Annotated[bool, Option("--skip-unreadable", help="Leave out corrupt pictures and go on.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a model that is already there.")]
+Groups = Annotated[
+    int | None, Option("--n-clusters", "-k", help="Group these items among themselves.")
+]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 
 _MODEL_FILES = ("config.json", "model.safetensors", "README.md", "training.json")

@@ -1,5 +1,6 @@
 """What a model sees in a data set: one offline page, and its plots."""
 
+from mvdzoo.report.names import apply_names
 from mvdzoo.report.page import write_report
 from mvdzoo.report.plots import (
     plot_losses,
@@ -11,6 +12,7 @@ from mvdzoo.report.plots import (
 )
 
 __all__ = [
+    "apply_names",
     "plot_losses",
     "plot_map",
     "reconstructions",

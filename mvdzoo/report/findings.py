@@ -1,65 +1,116 @@
-"""What the report says about each item, from one pass over the pictures."""
+"""What the report says about each item, from one pass of the encoder."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mvdzoo.assignment import Assignment, assign
+from mvdzoo.clustering.mismatch import suspicions
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.inference import Pass
-from mvdzoo.model import MultiViewDisentangler
+from mvdzoo.model import Encoding, MultiViewDisentangler
+from mvdzoo.pieces import rows_at_once
+
+UNFAMILIAR_BELOW, DOUBTFUL_BELOW = 0.5, 0.6
+_LEAST_MARGIN, _SURE_MARGIN, _DEVIATIONS = 0.1, 0.4, 3.0
+_FIRST_VIEW_BLAME = 0.7
+
+Features = Callable[[Tensor], Batch]  # from item indices to the encoder's features per view
+
+
+@dataclass(frozen=True)
+class Entries:
+    """A row for each view of each item, sorted by item."""
+
+    item: Tensor
+    view: Tensor
+    margin: Tensor  # by how much another item fits it better than its own; NaN for an only view
+    rival: Tensor  # that item
+
+    def misfiled(self) -> Tensor:
+        """The entries whose margin stands out in this data, the largest first.
+
+        Among look-alikes, many a view fits another item slightly better than its own.
+        """
+        usual = self.margin.nanmedian()
+        deviation = 1.48 * (self.margin - usual).abs().nanmedian()
+        least = (usual + _DEVIATIONS * deviation).clamp(_LEAST_MARGIN, _SURE_MARGIN)
+        rows = (self.margin > least).nonzero()[:, 0]
+        # A stranger spoils the fit of the item's true views too, so only a minority is blamed.
+        # Where two views blame each other, the first is more often what the item is named after.
+        counts = self.item.bincount()
+        is_first_of_two = (turns(self.item) == 0) & (counts[self.item] == 2)
+        blame = self.margin.where(~is_first_of_two, _FIRST_VIEW_BLAME * self.margin)
+        rows = rows[blame[rows].argsort(descending=True, stable=True)]
+        owners = self.item[rows]
+        rows = rows[turns(owners) < ((counts[owners] - 1) // 2).clamp_min(1)]
+        return rows[self.margin[rows].argsort(descending=True, stable=True)]
 
 
 @dataclass(frozen=True)
 class Findings:
-    consistent: Tensor
-    probs: Tensor
-    view_clusters: Tensor  # [N, V]: where each view alone would go; -1 if it is missing
-    agreement: (
-        Tensor  # cosine between an item's least similar view and its others; NaN for one view
-    )
+    unit: Tensor  # the consistent codes, at unit length
+    projected: Tensor  # the codes without the clusters' part
+    groups: Assignment
+    familiarity: Tensor
+    entries: Entries
 
-    @property
-    def clusters(self) -> Tensor:
-        return self.probs.argmax(1)
+    def typical_first(self) -> Tensor:
+        """All items: each group's most typical, then each group's second, and so on."""
+        clusters = self.groups.clusters
+        sums = self.unit.new_zeros(len(self.groups.names), self.unit.shape[1])
+        centres = F.normalize(sums.index_add_(0, clusters, self.unit))
+        is_unfamiliar = self.familiarity < UNFAMILIAR_BELOW
+        nearness = (self.unit * centres[clusters]).sum(1) - 2 * is_unfamiliar
+        ranked = nearness.argsort(descending=True, stable=True)
+        return ranked[turns(clusters[ranked]).argsort(stable=True)]
 
-    @property
-    def confidence(self) -> Tensor:
-        return self.probs.amax(1)
 
-    def typical_and_doubtful(self, cluster: int, count: int) -> tuple[list[int], list[int]]:
-        """The items nearest to the cluster's centre, and those of the rest it is least sure of."""
-        members = (self.clusters == cluster).nonzero().flatten()
-        unit = F.normalize(self.consistent[members])
-        central = members[(unit @ unit.mean(0)).argsort(descending=True)]
-        rest = central[count:]
-        return central[:count].tolist(), rest[self.confidence[rest].argsort()][
-            : count // 2
-        ].tolist()
-
-    def disagreeing(self, count: int) -> list[int]:
-        """Items whose views fall in different clusters or are unusually unlike, the worst first."""
-        seen = self.view_clusters
-        split = ((seen >= 0) & (seen != seen.amax(1, keepdim=True))).any(1)
-        usual = self.agreement.nanmedian()
-        unlike = self.agreement < usual - 6 * (self.agreement - usual).abs().nanmedian() - 0.05
-        suspects = (split | unlike).nonzero().flatten()
-        return suspects[self.agreement[suspects].argsort()][:count].tolist()
+def turns(kinds: Tensor) -> Tensor:
+    """For each row, how many rows before it are of its kind."""
+    ordered, order = kinds.sort(stable=True)
+    return (torch.arange(len(kinds)) - torch.searchsorted(ordered, ordered))[order.argsort()]
 
 
 @torch.no_grad()
-def examine(model: MultiViewDisentangler, inputs: Inputs, known: Batch | None = None) -> Findings:
-    """`known` features spare the pass over the pictures."""
+def examine(
+    model: MultiViewDisentangler,
+    inputs: Inputs,
+    n_clusters: int | None = None,
+    known: Features | None = None,
+) -> Findings:
+    """`known` features spare the pass. The findings are on the CPU."""
     items = Pass(model, inputs, model.show_progress)
-    network, clusters, parts = items.network, items.network.require_clusters(), []
-    for features in (features for _, features in items) if known is None else [known]:
-        shared, present = features.mean(), features.present.T
-        per_view = torch.stack([features.spread(view) for view in features.values])
-        codes = network.projection(per_view)
-        cosines = F.cosine_similarity(codes, codes.nansum(0) - codes, dim=2)
-        lowest = cosines.where(present, torch.inf).amin(0).where(present.sum(0) > 1, torch.nan)
-        alone = clusters.head(per_view).argmax(2).where(present, -1).T
-        parts.append((network.consistent(shared), clusters.probs(shared), alone, lowest))
-    return Findings(*(torch.cat(part).cpu() for part in zip(*parts, strict=True)))
+    network, parts, projections = items.network, [], []
+    for features in _features(items, known):
+        shared = features.mean()
+        probs = network.clusters.probs(shared) if network.clusters else shared[:, :0]
+        parts.append((network.consistent(shared), probs, network.familiarity_of(features)))
+        projections.append(features.map(lambda _, rows: network.projection(rows)))
+    consistent, probs, familiarity = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
+    groups = assign(Encoding(consistent, probs, {}, familiarity), model.cluster_names, n_clusters)
+    codes = Batch.join(projections)
+    entries = _entries(codes, list(inputs.columns))
+    return Findings(F.normalize(consistent), codes.mean().cpu(), groups, familiarity, entries)
+
+
+def _features(items: Pass, known: Features | None) -> Iterator[Batch]:
+    if known is None:
+        return (features for _, features in items)
+    device, width = items.network.device, items.network.encoder.dim * len(items.inputs.view_names)
+    return map(known, torch.arange(len(items), device=device).split(rows_at_once(width, device)))
+
+
+def _entries(codes: Batch, views: list[str]) -> Entries:
+    """Of these `views`: one that the model derived is not the user's, and cannot be misfiled."""
+    present = torch.stack([codes.has(view) for view in views], 1)
+    found = suspicions({view: codes.values[view] for view in views}, present)
+    view, item = present.T.nonzero().cpu().T
+    margin, rival = (torch.cat(part).cpu() for part in zip(*found.values(), strict=True))
+    order = item.argsort(stable=True)
+    margin = margin.where(rival >= 0, torch.nan)
+    return Entries(item[order], view[order], margin[order], rival[order])

@@ -1,32 +1,31 @@
-"""The report page."""
+"""`write_report`: the findings and the files in `assets/`, as one page."""
 
-import base64
-import io
-from collections.abc import Callable, Mapping, Sequence
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
 from typing import Any
 
 import jinja2
 import torch
-from matplotlib.figure import Figure
-from PIL import Image
-from torch import Tensor
+from markupsafe import Markup
 
-from mvdzoo.data import MultiViewDataset, read_dataset
-from mvdzoo.data.batch import Batch
+from mvdzoo.clustering.grouping import require_clusters_fit
+from mvdzoo.data import read_dataset
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.evaluation.scores import clustering_scores
 from mvdzoo.files import PathLike, write_atomically
-from mvdzoo.generation import targets
-from mvdzoo.grids import to_image
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.report import plots
-from mvdzoo.report.findings import Findings, examine
+from mvdzoo.report.content import describe_items, describe_model
+from mvdzoo.report.drawings import describe_drawing
+from mvdzoo.report.findings import Features, examine
+from mvdzoo.report.locations import Locations
+from mvdzoo.report.map import spread_evenly
+from mvdzoo.report.names import describe_groups
+from mvdzoo.report.thumbnails import thumbnails
+from mvdzoo.views.picture import PictureView
 
-# Everything shown is capped, so the page's size does not grow with the data.
-_GALLERY_CLUSTERS, _GALLERY_ITEMS = 100, 8
-_SLIDER_CLUSTERS, _SLIDERS = 12, 6
-_DISAGREEING, _VIEWS_PER_ITEM = 18, 4
-_SAMPLED_ITEMS = 20_000
+logger = logging.getLogger("mvdzoo")
+MAX_ITEMS = 250_000
 
 
 def write_report(
@@ -34,110 +33,63 @@ def write_report(
     data: Any,
     path: PathLike,
     *,
+    n_clusters: int | None = None,
     losses: Mapping[str, Sequence[float]] | None = None,
-    sample: bool = False,
-    features: Callable[[Tensor], Batch] | None = None,
+    source: PathLike | None = None,
+    features: Features | None = None,
 ) -> None:
-    """Write one self-contained HTML page. With `sample`, it examines at most 20,000 items.
+    """Write one self-contained HTML page.
 
-    `fit` passes `features`, which maps item indices to the encoder's features per view.
+    Args:
+        n_clusters: Group these items among themselves, as `model.cluster` does.
+        losses: Training curves, from a run's `training.json`.
+        source: The folder or file that `data` was read from, if `data` is not that path.
+        features: `fit` passes those that it kept, to spare the encoder's pass.
     """
-    dataset = whole = read_dataset(data)
-    if not len(dataset):
+    dataset = read_dataset(data)
+    if not (total := len(dataset)):
         raise ValueError("There are no items to report on.")
-    rows: Sequence[int] = range(len(dataset))
-    if sample and len(dataset) > _SAMPLED_ITEMS:
-        dataset = dataset.subset(rows := plots.spread_evenly(len(dataset), _SAMPLED_ITEMS))
+    if n_clusters is not None:
+        require_clusters_fit(total, n_clusters)
+    if total > MAX_ITEMS:
+        logger.warning("The report covers %d of the %d items, taken evenly.", MAX_ITEMS, total)
+        dataset, features = dataset.subset(spread_evenly(total, MAX_ITEMS)), None
     inputs = Inputs(dataset, model.config)
-    known = features(torch.tensor(rows, device=model.device)) if features else None
-    findings = examine(model, inputs, known)
+    findings = examine(model, inputs, n_clusters, features)
+    entries, columns = findings.entries, list(inputs.columns.values())
 
-    sizes = findings.clusters.bincount(minlength=len(model.cluster_names)).tolist()
-    largest = sorted(range(len(model.cluster_names)), key=lambda cluster: -sizes[cluster])
-    filled = [cluster for cluster in largest if sizes[cluster]]
-    galleries = {
-        cluster: findings.typical_and_doubtful(cluster, _GALLERY_ITEMS)
-        for cluster in sorted(filled[:_GALLERY_CLUSTERS])
+    listed = [column if isinstance(column, list | tuple) else None for column in columns]
+    pairs = zip(entries.item.tolist(), entries.view.tolist(), strict=True)
+    raw = [(column := listed[view]) and column[item] for item, view in pairs]
+    locations = Locations(raw, data if isinstance(data, str | os.PathLike) else source)
+    are_pictures = [isinstance(model.config.view(view), PictureView) for view in inputs.columns]
+    pictures = torch.tensor(are_pictures)[entries.view]
+    are_fixed = model.clusters is not None and n_clusters is None
+
+    report = {
+        "title": locations.title,
+        "folder": locations.folder_seen_from(path),
+        "notes": [locations.shorten(note) for note in dataset.notes],
+        "total": total,
+        "pictures": int(pictures.sum()),
+        "views": list(inputs.columns),
+        "poses": dataset.naming == "poses",
+        "groups": describe_groups(model, findings, dataset.ids, are_fixed),
+        "drawing": describe_drawing(model, dataset, findings, pictures) if are_fixed else None,
+        **describe_items(dataset, findings),
+        **describe_model(model, dataset, findings, losses or {}),
     }
-    mapped = plots.spread_evenly(len(dataset), plots.MAP_ITEMS)
-    shown = sorted({*mapped, *(i for pair in galleries.values() for part in pair for i in part)})
-    disagreeing = findings.disagreeing(_DISAGREEING)
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("mvdzoo.report", "."), autoescape=True
-    )
-    environment.filters |= {"uri": _data_uri, "colour": plots.cluster_colour}
-    page = environment.get_template("page.html").render(
-        summary=whole.summary().splitlines(),
-        examined=len(dataset),
-        total=len(whole),
-        views=inputs.view_names,
-        names=model.cluster_names,
-        sizes=sizes,
-        hidden_clusters=len(filled) - len(galleries),
-        scores=_scores(dataset, findings),
-        galleries=galleries,
-        items=_items(model, dataset, findings, shown, 1),
-        points=list(
-            zip(mapped, plots.map_coordinates(findings.consistent[mapped]).tolist(), strict=True)
-        ),
-        suspects=list(_items(model, dataset, findings, disagreeing, _VIEWS_PER_ITEM).values()),
-        reconstructions=plots.reconstructions(model, dataset),
-        swaps=plots.style_swaps(model, dataset),
-        traversals={
-            c: plots.traversals(model, c, _SLIDERS) for c in sorted(filled[:_SLIDER_CLUSTERS])
-        },
-        sliders=min(_SLIDERS, model.require_decoders().dim),
-        steps=len(plots.TRAVERSAL_STEPS),
-        curves=plots.plot_losses(losses) if losses else None,
-    )
+    report["entries"]["file"] = locations.files
+    page = _render(report, thumbnails(inputs, findings, pictures, model.show_progress))
     write_atomically(path, page.encode(errors="replace"))
 
 
-def _items(
-    model: MultiViewDisentangler,
-    dataset: MultiViewDataset,
-    findings: Findings,
-    indices: list[int],
-    views: int,
-) -> dict[int, dict[str, Any]]:
-    """What the page shows of these items, with thumbnails of their first `views` views."""
-    inputs = Inputs(dataset.subset(indices), model.config)
-    clusters, confidence = findings.clusters, findings.confidence
-    items: dict[int, dict[str, Any]] = {
-        index: {
-            "id": dataset.ids[index],
-            "cluster": int(clusters[index]),
-            "confidence": float(confidence[index]),
-            "agreement": float(findings.agreement[index]),
-            "views": [],
-        }
-        for index in indices
-    }
-    for column, view in enumerate(inputs.view_names):
-        wanting = [index for index in indices if len(items[index]["views"]) < views]
-        wanting = [index for index in wanting if findings.view_clusters[index, column] >= 0]
-        if wanting:
-            pictures = targets(model, dataset.subset(wanting), view)
-            for index, picture in zip(wanting, torch.unbind(pictures), strict=True):
-                cluster = int(findings.view_clusters[index, column])
-                items[index]["views"].append(
-                    {"name": view, "cluster": cluster, "image": to_image(picture)}
-                )
-    return items
+def _render(report: dict[str, Any], thumbnails: list[str]) -> str:
+    def asset(name: str) -> Markup:
+        return Markup(files("mvdzoo.report").joinpath(f"assets/{name}").read_text("utf-8"))
 
-
-def _scores(dataset: MultiViewDataset, findings: Findings) -> dict[str, float] | None:
-    known = {index: label for index, label in enumerate(dataset.labels or ()) if label is not None}
-    if len(set(known.values())) < 2:
-        return None
-    return clustering_scores(list(known.values()), findings.clusters[list(known)])
-
-
-def _data_uri(picture: Image.Image | Figure) -> str:
-    buffer = io.BytesIO()
-    if isinstance(picture, Figure):
-        picture.savefig(buffer, format="webp", dpi=150)
-    else:
-        picture.save(buffer, "webp", quality=85, method=2)
-    return "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
+    environment = jinja2.Environment(autoescape=True)
+    compact = {"separators": (",", ":"), "ensure_ascii": False, "allow_nan": False}
+    environment.policies["json.dumps_kwargs"] = compact
+    template = environment.from_string(str(asset("page.html")))
+    return template.render(report=report, thumbnails=thumbnails, asset=asset)

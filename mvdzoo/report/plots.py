@@ -1,104 +1,134 @@
 """Pictures and plots of a model. Grids are PIL images; plots are matplotlib figures."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from matplotlib import colormaps
-from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
-from numpy.typing import NDArray
 from PIL import Image
-from sklearn.manifold import TSNE
 from torch import Tensor
 from torch.nn import functional as F
 
+from mvdzoo.assignment import assign
 from mvdzoo.data import MultiViewDataset, read_dataset
+from mvdzoo.data.batch import Batch
+from mvdzoo.data.inputs import Inputs
 from mvdzoo.generation import targets
 from mvdzoo.grids import grid
+from mvdzoo.inference import for_inference
 from mvdzoo.model import MultiViewDisentangler
+from mvdzoo.report.map import map_coordinates, spread_evenly
+from mvdzoo.views.picture import PictureView
 
-MAP_ITEMS = 1500
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MAP_ITEMS = 1500
 TRAVERSAL_STEPS = torch.linspace(-2.5, 2.5, 9)
-_COLUMNS = 12
+COLUMNS, SWAP_ROWS = 12, 6
 _SHOWN_VIEWS = 4
-
-
-def spread_evenly(length: int, count: int) -> list[int]:
-    return np.unique(np.linspace(0, length - 1, min(count, length)).round().astype(int)).tolist()  # type: ignore[no-any-return]
-
-
-def cluster_colour(cluster: int) -> str:
-    """Ten strong colours, then their light versions; they repeat after twenty."""
-    return to_hex(colormaps["tab20"](2 * (cluster % 10) + cluster // 10 % 2))
 
 
 def samples(model: MultiViewDisentangler, rows: int = 4, seed: int = 0) -> Image.Image:
     """New pictures of the first view: a column per cluster."""
-    clusters = spread_evenly(len(model.cluster_names), _COLUMNS)
-    drawn = model.generate(clusters * rows, seed=seed)[model.view_names[0]]
+    clusters = spread_evenly(len(model.cluster_names), COLUMNS)
+    drawn = model.generate(clusters * rows, seed=seed)[picture_views(model)[0]]
     return grid(list(drawn.split(len(clusters))))
 
 
 def reconstructions(model: MultiViewDisentangler, data: Any) -> Image.Image:
     """For each view, a row of real pictures above the same pictures redrawn from their codes."""
-    items = _some_items(data, _COLUMNS)
-    encoding = model.encode(items)
-    drawn = model.generate(encoding.probs.argmax(1), specific=encoding.specific)
-    views = [view for view in encoding.specific if view in drawn][:_SHOWN_VIEWS]
-    return grid([row for view in views for row in (targets(model, items, view), drawn[view])])
+    items = _some_items(data, COLUMNS)
+    return redrawn(model, items, model.cluster(items), picture_views(model, items))
 
 
-def style_swaps(model: MultiViewDisentangler, data: Any, rows: int = 6) -> Image.Image:
+def style_swaps(model: MultiViewDisentangler, data: Any, rows: int = SWAP_ROWS) -> Image.Image:
     """Each row: a real picture, then its specific code drawn in other clusters."""
     items = _some_items(data, 4 * rows)
-    view, codes = next(iter(model.encode_specific(items).items()))
-    real = targets(model, items, view)
-    clusters = spread_evenly(len(model.cluster_names), _COLUMNS - 1)
-    usable = codes[:, 0].isfinite().nonzero().flatten().tolist() or [0]
-    lines = []
-    for index in (usable[i] for i in spread_evenly(len(usable), rows)):
-        swapped = model.generate(clusters, specific={view: codes[index].nan_to_num()})[view]
-        lines.append(torch.cat([real[index, None], swapped.cpu()]))
-    return grid(lines)
+    return swapped(model, items, model.cluster(items), picture_views(model, items)[0], rows)
 
 
-def traversals(model: MultiViewDisentangler, cluster: int = 0, dims: int = 6) -> Image.Image:
-    """Each row moves one dimension of the first view's specific code from −2.5 to 2.5."""
-    view, dim = model.view_names[0], model.require_decoders().dim
+def traversals(
+    model: MultiViewDisentangler, cluster: int = 0, dims: int = 6, view: str | None = None
+) -> Image.Image:
+    """Each row moves one dimension of a view's specific code from −2.5 to 2.5."""
+    dim = model.require_decoders().dim
     codes = (torch.eye(dim)[:dims, None] * TRAVERSAL_STEPS[:, None]).flatten(0, 1)
-    drawn = model.generate([cluster] * len(codes), specific={view: codes})[view]
+    drawn = _draw(model, view or picture_views(model)[0], [cluster] * len(codes), codes)
     return grid(list(drawn.split(len(TRAVERSAL_STEPS))))
 
 
-def map_coordinates(consistent: Tensor) -> NDArray[Any]:
-    """t-SNE of consistent codes, scaled into the unit square."""
-    points = F.normalize(consistent).cpu().numpy()
-    if len(np.unique(points, axis=0)) < 4:
-        return np.full((len(points), 2), 0.5)
-    perplexity = min(30, (len(points) - 1) / 3)
-    flat = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(points)
-    return (flat - flat.min(0)) / np.ptp(flat, axis=0).clip(1e-9)  # type: ignore[no-any-return]
+def picture_views(model: MultiViewDisentangler, items: MultiViewDataset | None = None) -> list[str]:
+    """The picture views of the model, or those that some of these items have."""
+    model.require_decoders()
+    names = list(model.view_names)
+    if items is not None:
+        inputs = Inputs(items, model.config)
+        names = [v for v in inputs.view_names if v not in inputs.columns or inputs.present(v).any()]
+    if views := [name for name in names if isinstance(model.config.view(name), PictureView)]:
+        return views
+    raise ValueError("There is no picture view to draw. `generate` returns feature vectors.")
 
 
-def plot_map(model: MultiViewDisentangler, data: Any) -> Figure:
+def redrawn(
+    model: MultiViewDisentangler, items: MultiViewDataset, clusters: Tensor, views: list[str]
+) -> Image.Image:
+    """`reconstructions`, of items whose clusters are known."""
+    rows, codes = [], _specific_codes(model, items, clusters)
+    for view in views[:_SHOWN_VIEWS]:
+        real = targets(model, items, view)
+        drawn = _draw(model, view, clusters, codes.spread(view, 0))
+        rows += [real, drawn.where(real.isfinite(), torch.nan)]
+    return grid(rows)
+
+
+def swapped(
+    model: MultiViewDisentangler, items: MultiViewDataset, clusters: Tensor, view: str, rows: int
+) -> Image.Image:
+    """`style_swaps`, of items whose clusters are known."""
+    codes = _specific_codes(model, items, clusters)
+    real = targets(model, items, view)[codes.has(view).cpu()]
+    others = spread_evenly(len(model.cluster_names), COLUMNS - 1)
+    return grid(
+        [
+            torch.cat([real[row, None], _draw(model, view, others, codes.values[view][row])])
+            for row in spread_evenly(len(real), rows)
+        ]
+    )
+
+
+@torch.no_grad()
+def _specific_codes(model: MultiViewDisentangler, items: MultiViewDataset, ids: Tensor) -> Batch:
+    """Unlike `encode_specific`, this does not run the encoder, which may be a large backbone."""
+    decoders, ids = for_inference(model).require_decoders(), ids.to(model.device)
+    batch = Batch.join(list(Inputs(items, model.config).batches(model.device)))
+    latents = decoders.latents(batch, ids)
+    return latents.map(lambda view, rows: decoders.specific(view, rows, latents.select(view, ids)))
+
+
+def _draw(model: MultiViewDisentangler, view: str, clusters: Any, codes: Tensor) -> Tensor:
+    own = model.config.view(view).name  # a pose may have any name in the data
+    return model.generate(clusters, specific={own: codes})[own].cpu()
+
+
+def plot_map(model: MultiViewDisentangler, data: Any) -> "Figure":
     """A 2-D map of the consistent codes, coloured by cluster."""
-    encoding = model.encode(_some_items(data, MAP_ITEMS))
-    figure = Figure(figsize=(4.5, 4.5), layout="constrained")
+    encoding = model.encode(_some_items(data, _MAP_ITEMS), specific=False)
+    figure = _figure(4.5, 4.5)
     axes = figure.subplots()
-    colours = [cluster_colour(cluster) for cluster in encoding.probs.argmax(1).tolist()]
-    x, y = map_coordinates(encoding.consistent).T
-    axes.scatter(x, y, s=9, c=colours, linewidths=0)
+    clusters = assign(encoding, model.cluster_names).clusters.cpu()
+    colours = 2 * (clusters % 10) + clusters // 10 % 2  # ten strong ones, then their light versions
+    x, y = map_coordinates(F.normalize(encoding.consistent).cpu()).T
+    axes.scatter(x, y, s=9, c=colours, cmap="tab20", vmin=0, vmax=19, linewidths=0)
     axes.set_axis_off()
     return figure
 
 
-def plot_losses(losses: Mapping[str, Sequence[float]]) -> Figure:
+def plot_losses(losses: Mapping[str, Sequence[float]]) -> "Figure":
     """A training curve per stage, from the `losses` of a run's `training.json`."""
     columns = min(4, len(losses))
     rows = -(-len(losses) // columns)
-    figure = Figure(figsize=(2.8 * columns, 2.1 * rows), layout="constrained")
+    figure = _figure(2.8 * columns, 2.1 * rows)
     for place, (stage, values) in enumerate(losses.items(), 1):
         axes = figure.add_subplot(rows, columns, place)
         axes.plot(np.linspace(0, 100, len(values)), values, marker="." if len(values) < 9 else "")
@@ -107,6 +137,12 @@ def plot_losses(losses: Mapping[str, Sequence[float]]) -> Figure:
         axes.tick_params(labelsize=8)
         axes.spines[["top", "right"]].set_visible(False)
     return figure
+
+
+def _figure(width: float, height: float) -> "Figure":
+    from matplotlib.figure import Figure  # the page does without it
+
+    return Figure(figsize=(width, height), layout="constrained")
 
 
 def _some_items(data: Any, count: int) -> MultiViewDataset:

@@ -60,7 +60,7 @@ def finish(
     if report:
         from mvdzoo.report import write_report  # it is slow to import
 
-        write_report(model, dataset, page, losses=run.history, sample=True, features=features)
+        write_report(model, dataset, page, losses=run.history, features=features)
     elif overwrite and is_our_page(page):
         page.unlink()  # it shows the model that was replaced
     run.discard_progress()

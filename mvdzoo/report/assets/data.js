@@ -1,0 +1,106 @@
+// What content.py wrote, and the questions that the page asks of it. An item is its row number.
+// An entry is one view of one item; entries are sorted by item.
+
+const report = JSON.parse(document.getElementById("report").textContent);
+const thumbnails = document.getElementById("thumbnails").textContent.split("\n");
+const { items, entries, groups } = report;
+const range = (length, start = 0) => Array.from({ length }, (_, i) => start + i);
+const allItems = range(items.id.length);
+
+const firstEntry = [];
+entries.item.forEach((item, entry) => (firstEntry[item] ??= entry));
+firstEntry.push(entries.item.length);
+const entriesOf = (item) => range(firstEntry[item + 1] - firstEntry[item], firstEntry[item]);
+const viewOf = (entry) => report.views[entries.view[entry]];
+const fileOf = (entry) => entries.file?.[entry] ?? "";
+const coverOf = (item) => entriesOf(item).find((entry) => thumbnails[entry]);
+const imageAddress = (base64) => `data:image/webp;base64,${base64}`;
+const hasThumbnails = thumbnails.some(Boolean);
+const viewWord = hasThumbnails ? "picture" : "view";
+
+const members = groups.names.map(() => []);
+report.typical_first.forEach((item) => members[items.group[item]].push(item));
+const filledGroups = range(members.length).filter((group) => members[group].length);
+const FIRST_COLOURS = "2f6fde f08a1d 2aa25a dc3b3b 8b5bd6 96603c e46bb8 7c8794 b5b420 1fb9cc".split(" ");
+// After those, steps of the golden angle keep neighbouring numbers apart.
+const colourOf = (group) =>
+  group < FIRST_COLOURS.length
+    ? `#${FIRST_COLOURS[group]}`
+    : `hsl(${(137.5 * group) % 360} 70% ${[30, 72, 50][group % 3]}%)`;
+
+// An item's misfiled entry, the most suspect first.
+const suspects = new Map();
+report.misfiled.forEach(([entry, belongsTo]) => {
+  const item = entries.item[entry];
+  if (!suspects.has(item)) suspects.set(item, { entry, belongsTo });
+});
+const misfiledEntries = new Set(report.misfiled.map(([entry]) => entry));
+
+const isUnfamiliar = (item) => (items.familiarity?.[item] ?? 1) < report.unfamiliar_below;
+const isDoubtful = (item) => !isUnfamiliar(item) && items.confidence[item] < report.doubtful_below;
+const isIncomplete = (item) =>
+  !report.poses && firstEntry[item + 1] - firstEntry[item] < report.views.length;
+const missingViews = (item) =>
+  isIncomplete(item)
+    ? report.views.filter((view) => !entriesOf(item).some((entry) => viewOf(entry) === view))
+    : [];
+const mismatchOf = (item) =>
+  Math.max(...entriesOf(item).map((entry) => entries.mismatch?.[entry] ?? -Infinity));
+
+function warningsOf(item) {
+  return [
+    suspects.has(item) && `Misfiled ${viewWord}?`,
+    isUnfamiliar(item) && "Unfamiliar",
+    isDoubtful(item) && "Doubtful",
+  ].filter(Boolean);
+}
+
+const FILTERS = {
+  misfiled: { title: `With a misfiled ${viewWord}`, test: (item) => suspects.has(item) },
+  doubtful: { title: "Doubtful", test: isDoubtful },
+  unfamiliar: { title: "Unfamiliar", test: isUnfamiliar },
+  incomplete: { title: "Missing a view", test: isIncomplete },
+};
+for (const filter of Object.values(FILTERS)) filter.items = allItems.filter(filter.test);
+const pictured = hasThumbnails ? allItems.filter((item) => coverOf(item) !== undefined) : [];
+const someLackThumbnails = hasThumbnails && pictured.length < allItems.length;
+if (someLackThumbnails) FILTERS.pictured = { title: "With a thumbnail", items: pictured };
+
+const ascending = (values) => (list) => list.sort((a, b) => values[a] - values[b] || 0);
+const { compare } = new Intl.Collator(undefined, { numeric: true });
+const typicalRank = [];
+report.typical_first.forEach((item, rank) => (typicalRank[item] = rank));
+const ORDERS = {
+  typical: { title: "Typical first", sort: ascending(typicalRank) },
+  name: { title: "By name", sort: (list) => list.sort((a, b) => compare(items.id[a], items.id[b])) },
+  confidence: { title: "Least sure first", sort: ascending(items.confidence) },
+};
+if (entries.mismatch) {
+  const sort = (list) => ascending(allItems.map((item) => -mismatchOf(item)))(list);
+  ORDERS.mismatch = { title: "Views disagree first", sort };
+}
+
+const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+let searchable;
+
+/** Those that hold every word in their id, files, label or group. An exact id comes first. */
+function search(list, query, groupTitles) {
+  const wanted = folded(query).replaceAll("\\", "/").trim();
+  if (!wanted) return list;
+  searchable ??= allItems.map((item) =>
+    folded([items.id[item], items.label?.[item], ...entriesOf(item).map(fileOf)].join("\n")),
+  );
+  const titles = groupTitles.map(folded);
+  const words = wanted.split(/\s+/);
+  const has = (item, word) =>
+    searchable[item].includes(word) || titles[items.group[item]].includes(word);
+  // "Group 3" means that group, and not every id with a 3 in it.
+  const named = words.length > 1 ? titles.indexOf(wanted) : -1;
+  const found = list.filter((item) =>
+    named < 0
+      ? words.every((word) => has(item, word))
+      : items.group[item] === named || searchable[item].includes(wanted),
+  );
+  const isExact = (item) => searchable[item].startsWith(`${wanted}\n`);
+  return [...found.filter(isExact), ...found.filter((item) => !isExact(item))];
+}

@@ -1,0 +1,39 @@
+"""What the report shows of a model's decoders."""
+
+from typing import Any
+
+from torch import Tensor
+
+from mvdzoo.data import MultiViewDataset
+from mvdzoo.model import MultiViewDisentangler
+from mvdzoo.report import plots
+from mvdzoo.report.findings import Findings
+from mvdzoo.report.map import spread_evenly
+from mvdzoo.report.thumbnails import webp
+
+_SLIDER_GROUPS, _SLIDERS = 10, 6
+
+
+def describe_drawing(
+    model: MultiViewDisentangler, dataset: MultiViewDataset, findings: Findings, pictures: Tensor
+) -> dict[str, Any] | None:
+    """`pictures` says which entries are pictures."""
+    if model.decoders is None or not pictures.any():
+        return None
+    owners = findings.entries.item[pictures].unique()
+    rows = owners[spread_evenly(len(owners), plots.COLUMNS)]
+    items, clusters = dataset.subset(rows.tolist()), findings.groups.clusters
+    views = plots.picture_views(model, items)
+    sizes = clusters.bincount()
+    largest = sizes.argsort(descending=True, stable=True)[:_SLIDER_GROUPS]
+    return {
+        "verdicts": [],
+        "reconstructions": webp(plots.redrawn(model, items, clusters[rows], views)),
+        "swaps": webp(plots.swapped(model, items, clusters[rows], views[0], plots.SWAP_ROWS)),
+        "traversals": [
+            (group, webp(plots.traversals(model, group, _SLIDERS, views[0])))
+            for group in sorted(largest[sizes[largest] > 0].tolist())
+        ],
+        "sliders": min(_SLIDERS, model.decoders.dim),
+        "steps": len(plots.TRAVERSAL_STEPS),
+    }
