@@ -1,30 +1,33 @@
-"""torch.hub entry points: `torch.hub.load("owner/mvdzoo", "edge_mnist")`."""
+"""torch.hub entry points, one per zoo model: `torch.hub.load("owner/mvdzoo", "edge_mnist")`."""
 
-from mvdzoo.model import MultiViewDisentangler as _Model
+from collections.abc import Callable as _Callable
+from importlib.util import find_spec as _find_spec
+from typing import Any as _Any
 
-dependencies = ["numpy", "PIL", "safetensors", "torch", "tqdm"]
+from mvdzoo.checkpoints import registry as _zoo
 
-
-def edge_mnist(*, device: str = "cpu") -> _Model:
-    """Digits and their edges, in 10 clusters."""
-    return _Model.from_pretrained("edge-mnist", device=device)
-
-
-def edge_fmnist(*, device: str = "cpu") -> _Model:
-    """Garments and their edges, in 10 clusters."""
-    return _Model.from_pretrained("edge-fmnist", device=device)
+dependencies = ["numpy", "PIL", "safetensors", "scipy", "torch", "tqdm"]
+backbone_dependencies = ["huggingface_hub", "sklearn", "timm"]  # of the models for photos
 
 
-def coil_20(*, device: str = "cpu") -> _Model:
-    """Grey poses of 20 objects."""
-    return _Model.from_pretrained("coil-20", device=device)
+def _entry_point(name: str, description: str) -> _Callable[..., _Any]:
+    def load(pretrained: bool = True, *, device: str = "cpu") -> _Any:
+        # Imported here, so that torch.hub can name missing dependencies first.
+        from mvdzoo.checkpoints.sources import locate
+        from mvdzoo.devices import resolve_device
+        from mvdzoo.model import MultiViewDisentangler
+
+        config = locate(name).config
+        missing = [module for module in backbone_dependencies if not _find_spec(module)]
+        if missing and config.encoder.pretrained:
+            raise RuntimeError(f"Missing dependencies of {name}: {', '.join(missing)}")
+        if pretrained:
+            return MultiViewDisentangler.from_pretrained(name, device=device)
+        return MultiViewDisentangler(config).to(resolve_device(device))
+
+    load.__doc__ = f"{description}. With pretrained=False, its own layers are untrained."
+    return load
 
 
-def coil_100(*, device: str = "cpu") -> _Model:
-    """Colour poses of 100 objects."""
-    return _Model.from_pretrained("coil-100", device=device)
-
-
-def eth_80(*, device: str = "cpu") -> _Model:
-    """Photos of objects in 8 categories. Needs timm, and downloads its backbone."""
-    return _Model.from_pretrained("eth-80", device=device)
+for _name, _entry in _zoo.registry().items():
+    globals()[_name.replace("-", "_")] = _entry_point(_name, _entry["description"])

@@ -1,21 +1,41 @@
 """Where a model runs."""
 
-import torch
+import logging
 
+import torch
+from torch.nn import functional as F
+
+logger = logging.getLogger("mvdzoo")
 DeviceLike = str | torch.device | None
 
 
 def resolve_device(device: DeviceLike) -> torch.device:
-    """`None` means CUDA where there is one, and the CPU elsewhere."""
+    """`None` means CUDA where it works, and the CPU elsewhere."""
     if device is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        if not torch.cuda.is_available():
+            return torch.device("cpu")
+        if fault := _fault(torch.device("cuda")):
+            logger.warning(f"Using the CPU, because CUDA does not work here: {fault}")
+        return torch.device("cpu" if fault else "cuda")
     try:
         chosen = torch.device(device)
     except RuntimeError as error:
-        raise ValueError(f"Unknown device {device!r}. Use 'cpu', 'cuda' or 'cuda:N'.") from error
+        raise ValueError(f"Unknown device {device!r}. Use cpu, cuda, cuda:N or mps.") from error
     if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
         raise ValueError(
             f"Device {device!r} was asked for, but PyTorch sees {torch.cuda.device_count()} "
             "CUDA devices. Use device 'cpu', or install a CUDA driver and build of torch."
         )
+    if chosen.type != "cpu" and (fault := _fault(chosen)):
+        raise ValueError(f"Device {device!r} does not work here: {fault} Use device 'cpu'.")
     return chosen
+
+
+def _fault(device: torch.device) -> str | None:
+    """Run something: `is_available` is also true of a card that this torch has no kernels for."""
+    try:
+        ones = torch.ones(1, 1, 2, 2, device=device)
+        F.conv2d(ones, ones).item()
+    except (RuntimeError, AssertionError, ImportError) as error:  # torch raises each of these
+        return str(error).partition("\n")[0].partition(". ")[0].rstrip(".") + "."
+    return None

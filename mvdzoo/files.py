@@ -36,7 +36,9 @@ def atomic_path(target: PathLike) -> Iterator[Path]:
     scratch = real.with_name(SCRATCH_PREFIX + secrets.token_hex(8) + target.suffix)
     try:
         _create_for(real, scratch)
+        mode = scratch.stat().st_mode
         yield scratch
+        scratch.chmod(mode)  # some writers put a private temporary file in its place
         _ready_to_replace(real, scratch)
         scratch.replace(real)
     finally:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from urllib.parse import quote
 from mvdzoo.files import write_atomically
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_SPECIAL_NAME = re.compile(r"\.|(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.I)  # hidden, or a device
 
 
 def write_table(path: Path | None, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -31,7 +33,10 @@ def write_text(path: Path | None, text: str) -> None:
 def file_name(text: str) -> str:
     """An id or view name as one harmless file name. Different texts give different names."""
     name = "".join(c if c.isalnum() or c in " -_." else quote(c, safe="") for c in text)
-    return "%2E" + name[1:] if name.startswith(".") else name
+    if _SPECIAL_NAME.match(name):
+        name = f"%{ord(name[0]):02X}{name[1:]}"
+    # Windows drops a last dot or space.
+    return f"{name[:-1]}%{ord(name[-1]):02X}" if name.endswith((".", " ")) else name
 
 
 def _as_text(cell: object) -> object:

@@ -5,7 +5,9 @@ import re
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from http.client import HTTPException
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +25,16 @@ _GROUPING_SEED = 0
 _GARMENTS = "t-shirt trouser pullover dress coat sandal shirt sneaker bag ankle-boot"
 _COIL = "https://www.cs.columbia.edu/CAVE/databases/SLAM_coil-20_coil-100"
 
+# Columbia publishes no checksums. docs/install.md says where these are from.
+_COIL_20 = (
+    f"{_COIL}/coil-20/coil-20-proc.zip",
+    "517c5594820eb40066ba0ff6842e7f09392bf7fde849bf9cb9c28445b0f29e88",
+)
+_COIL_100 = (
+    f"{_COIL}/coil-100/coil-100.zip",
+    "fcb4b8b01c0778f416d8d7a09f45082c4f7075cc74743dcddd5c44307bd4afe7",
+)
+
 
 @dataclass(frozen=True)
 class _IdxSet:
@@ -34,7 +46,7 @@ class _IdxSet:
 @dataclass(frozen=True)
 class _PoseSet:
     folder: str
-    url: str | None
+    download: tuple[str, str] | None  # its URL and SHA-256
     views: int
     file_name: str  # its groups: the object, its class, and the number that decides the split
     is_test: Callable[[int, list[int]], bool]  # given that number, and all of its class's in order
@@ -46,12 +58,8 @@ _IDX_SETS = {
 }
 _COIL_NAME = r"((obj\d+))__(\d+)\.(?:png|ppm|pgm)"
 _POSE_SETS = {
-    "coil-20": _PoseSet(
-        "coil-20-proc", f"{_COIL}/coil-20/coil-20-proc.zip", 2, _COIL_NAME, lambda n, _: n % 6 == 0
-    ),
-    "coil-100": _PoseSet(
-        "coil-100", f"{_COIL}/coil-100/coil-100.zip", 3, _COIL_NAME, lambda n, _: n % 30 == 0
-    ),
+    "coil-20": _PoseSet("coil-20-proc", _COIL_20, 2, _COIL_NAME, lambda n, _: n % 6 == 0),
+    "coil-100": _PoseSet("coil-100", _COIL_100, 3, _COIL_NAME, lambda n, _: n % 30 == 0),
     "eth-80": _PoseSet(
         "eth-80",
         None,
@@ -113,11 +121,22 @@ def _with_edges(
     )
 
 
+@contextmanager
+def _failing_download(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError, HTTPException) as error:
+        raise OSError(
+            f"Cannot get {what}: {error}. Fetch it yourself, and pass its folder."
+        ) from error
+
+
 def _load_idx(source: _IdxSet, split: str, root: Path | None) -> MultiViewDataset:
     if root is None:
         import torchvision
 
-        getattr(torchvision.datasets, source.torchvision_name)(CACHE, download=True)
+        with _failing_download(source.torchvision_name):  # torchvision checks the files' MD5
+            getattr(torchvision.datasets, source.torchvision_name)(CACHE, download=True)
         root = CACHE
     prefix = "train" if split == "train" else "t10k"
     folders = (root / source.folder, root / source.torchvision_name / "raw", root)
@@ -139,17 +158,21 @@ def _unpacked(source: _PoseSet, root: PathLike | None) -> Path:
     if root is not None and (not archive.is_file() or Path(root, source.folder).is_dir()):
         return Path(root, source.folder) if Path(root, source.folder).is_dir() else Path(root)
     if not archive.is_file():
-        if source.url is None:
+        if source.download is None:
             raise FileNotFoundError(f"Download {source.folder} yourself, and pass its folder.")
-        with atomic_path(archive) as scratch:
-            torch.hub.download_url_to_file(source.url, str(scratch))
+        url, sha256 = source.download
+        with atomic_path(archive) as scratch, _failing_download(url):
+            torch.hub.download_url_to_file(url, str(scratch), hash_prefix=sha256)
     folder = CACHE / f"{source.folder}-{archive.stat().st_size}"
     if not folder.is_dir():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             shutil.unpack_archive(archive, unpacked := Path(scratch, "unpacked"))
-            if not folder.is_dir():  # another process may have been quicker
+            try:
                 unpacked.rename(folder)
+            except OSError:
+                if not folder.is_dir():  # or else another process was quicker
+                    raise
     return folder
 
 

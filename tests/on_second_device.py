@@ -1,0 +1,144 @@
+"""Every public method, and `fit`, on the simulated device. test_devices.py runs this file."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from helpers import SHORT, TINY, pil
+from second_device import DEVICE, Factories
+from torch.testing import assert_close
+
+from mvdzoo import Gallery, MultiViewDisentangler, report
+from mvdzoo.data import read_dataset
+from mvdzoo.evaluation import evaluate
+from mvdzoo.search import search
+from mvdzoo.training import fit
+
+load = MultiViewDisentangler.from_pretrained
+# A new public method must join one of these lists, and be tested below.
+ON_ITEMS = [
+    "cluster",
+    "cluster_probs",
+    "complete",
+    "encode",
+    "encode_consistent",
+    "encode_specific",
+    "familiarity",
+    "mismatch",
+]
+OTHERS = ["checkpoint_files", "from_pretrained", "generate", "push_to_hub", "save_pretrained"]
+
+
+@pytest.fixture(autouse=True)
+def factories():
+    with Factories(), torch.autograd.set_multithreading_enabled(False):
+        yield
+
+
+@pytest.fixture
+def moved():
+    return load("edge-mnist", device=DEVICE)
+
+
+def assert_same_on_device(found, expected):
+    if isinstance(expected, torch.Tensor):
+        assert found.device == DEVICE
+        assert_close(found.cpu(), expected, atol=0.05, rtol=0.05, equal_nan=True)
+        return
+    found, expected = (x if isinstance(x, dict) else vars(x) for x in (found, expected))
+    assert found.keys() == expected.keys()
+    for key in expected:
+        assert_same_on_device(found[key], expected[key])
+
+
+def test_the_device_refuses_what_real_ones_do():
+    there = torch.ones(1, 1, 200, 200, device=DEVICE)
+    for mistake, message in [
+        (lambda: there + torch.ones(200), "two devices"),
+        (lambda: torch.ones(3)[torch.tensor([0], device=DEVICE)], "two devices"),
+        (there.double, "float64"),
+        (there.numpy, "numpy"),
+        (lambda: torch.rand(2, device=DEVICE, generator=torch.Generator()), "generator"),
+        (
+            lambda: torch.nn.functional.interpolate(there, 2, None, "bilinear", antialias=True),
+            "100",
+        ),
+    ]:
+        with pytest.raises((RuntimeError, TypeError), match=message):
+            mistake()
+
+
+def test_no_public_method_is_left_out():
+    members = vars(MultiViewDisentangler)
+    public = {n for n in members if n[0] != "_" and callable(getattr(MultiViewDisentangler, n))}
+    assert public == {*ON_ITEMS, *OTHERS}
+
+
+@pytest.mark.parametrize("method", ON_ITEMS)
+def test_methods_agree_with_the_cpu(model, moved, images, edges, method):
+    gaps = {"image": [None, *images[1:6]], "edge": edges[:6].numpy() / 255}  # float64
+    assert_same_on_device(getattr(moved, method)(gaps), getattr(model, method)(gaps))
+
+
+def test_input_of_any_kind_and_place(model, moved, images):
+    photos = [pil(255 - picture).resize((90, 70)).convert("RGB") for picture in images[:3]]
+    huge = torch.nn.functional.interpolate(images[:1], 2800)
+    for x in (photos, huge, huge / 255, 255 - images[:3], images[:0]):
+        expected = model.encode_consistent(x)
+        assert_same_on_device(moved.encode_consistent(x), expected)
+        if isinstance(x, torch.Tensor):
+            assert_same_on_device(moved.encode_consistent(x.to(DEVICE)), expected)
+            assert_close(model.encode_consistent(x.to(DEVICE)), expected, atol=0.05, rtol=0.05)
+    mixed = [images[0].to(DEVICE), images[1], pil(images[2])]
+    assert_same_on_device(moved.cluster(mixed), model.cluster(images[:3]))
+
+
+def test_generating_grouping_and_forward(model, moved, images):
+    assert_same_on_device(moved.generate([7, 3], seed=0), model.generate([7, 3], seed=0))
+    ids, styles = moved.cluster(images[:3]), model.encode_specific(images[:3])
+    assert_same_on_device(
+        moved.generate(ids, specific=styles), model.generate(ids, specific=styles)
+    )
+    assert moved.generate([1])["image"].device == DEVICE
+    assert moved.cluster(images[:60], n_clusters=3).device == DEVICE
+    x = {"image": images[:3] / 255}
+    assert_same_on_device(moved({"image": x["image"].to(DEVICE)}), model(x))
+
+
+def test_searching_and_saving(model, moved, images, edges, tmp_path):
+    pairs = {"image": images[:9], "edge": edges[:9]}
+    gallery = Gallery(moved)
+    gallery.add(pairs)
+    gallery.remove(["0"])
+    gallery.save(tmp_path / "gallery")
+    for device in (DEVICE, "cpu"):
+        similarities, ids = Gallery.load(tmp_path / "gallery", device=device).search(images[1:3], 1)
+        assert (similarities.device, ids) == (torch.device(device), [["1"], ["2"]])
+    assert search(moved, images[1:3], pairs, 1)[1].tolist() == [[1], [2]]
+    moved.save_pretrained(tmp_path / "model")
+    assert load(tmp_path / "model").checkpoint_files() == model.checkpoint_files()
+
+
+def test_scores_and_pictures(model, moved, digits, tmp_path):
+    data = digits.subset(range(60))
+    assert evaluate(moved, data, train=data)["head"] == evaluate(model, data, quick=True)["head"]
+    report.write_report(moved, data, tmp_path / "report.html")
+    for draw in (report.plot_map, report.reconstructions, report.style_swaps):
+        draw(moved, data)
+    assert report.samples(moved).size == report.samples(model).size
+
+
+@pytest.mark.parametrize("case", ["gaps", "estimate", "base", "poses"])
+def test_fit(images, edges, tmp_path, case):
+    data = {"image": [None, *images[1:24]], "edge": edges[:24]}
+    options = {"n_clusters": 2, "recipe": TINY, "report": False}
+    if case == "gaps":
+        options |= {"recipe": replace(TINY, slim_width=4, slimming=SHORT), "report": True}
+    elif case == "estimate":
+        options |= {"n_clusters": None, "balanced": True, "decoders": False}
+    elif case == "base":
+        options |= {"base": "edge-mnist", "n_clusters": None, "decoders": False}
+    else:
+        data = replace(read_dataset(list(torch.rand(2, 24, 3, 20, 20))), naming="poses")
+    trained = fit(data, effort=0.1, device=DEVICE, out=tmp_path, progress=False, **options)
+    assert_same_on_device(trained.encode(data), load(tmp_path).encode(data))
