@@ -1,17 +1,15 @@
 """Export to ONNX."""
 
-from importlib.util import find_spec
-
 import torch
 
+from mvdzoo.extras import require_extra
 from mvdzoo.files import PathLike, atomic_path
 from mvdzoo.model import MultiViewDisentangler
 
 
 def export_onnx(model: MultiViewDisentangler, path: PathLike) -> None:
     """Write `model.forward` with a dynamic batch, and one input per view named after it."""
-    if find_spec("onnxscript") is None:
-        raise ModuleNotFoundError('ONNX export needs an extra: pip install ".[onnx]" in a clone.')
+    require_extra("onnx")
     config = model.config
     example = {view.name: torch.rand(2, *view.shape, device=model.device) for view in config.views}
     batch = torch.export.Dim("batch")

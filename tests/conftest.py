@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 
 import pytest
@@ -24,6 +25,17 @@ AVAILABLE = {
     "backbone": "MVDZOO_TEST_BACKBONES" in os.environ,
     "browser": bool(shutil.which("chromium")),
 }
+# The quickest tests that reach every library.
+AT_MINIMUM = re.compile(
+    r"test_(checkpoints|cli|datasets|migration|model|pictures)\.py|test_push_is|test_the_readmes"
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if AT_MINIMUM.search(item.nodeid):
+            item.add_marker("minimum")
 
 
 def pytest_runtest_setup(item):

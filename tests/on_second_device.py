@@ -13,6 +13,7 @@ from mvdzoo.data import read_dataset
 from mvdzoo.evaluation import evaluate
 from mvdzoo.search import search
 from mvdzoo.training import fit
+from mvdzoo.views.pixels import resize
 
 load = MultiViewDisentangler.from_pretrained
 # A new public method must join one of these lists, and be tested below.
@@ -82,8 +83,8 @@ def test_methods_agree_with_the_cpu(model, moved, images, edges, method):
 
 def test_input_of_any_kind_and_place(model, moved, images):
     photos = [pil(255 - picture).resize((90, 70)).convert("RGB") for picture in images[:3]]
-    huge = torch.nn.functional.interpolate(images[:1], 2800)
-    for x in (photos, huge, huge / 255, 255 - images[:3], images[:0]):
+    large = torch.nn.functional.interpolate(images[:1], 280)
+    for x in (photos, large, large / 255, 255 - images[:3], images[:0]):
         expected = model.encode_consistent(x)
         assert_same_on_device(moved.encode_consistent(x), expected)
         if isinstance(x, torch.Tensor):
@@ -91,6 +92,11 @@ def test_input_of_any_kind_and_place(model, moved, images):
             assert_close(model.encode_consistent(x.to(DEVICE)), expected, atol=0.05, rtol=0.05)
     mixed = [images[0].to(DEVICE), images[1], pil(images[2])]
     assert_same_on_device(moved.cluster(mixed), model.cluster(images[:3]))
+
+
+def test_resizing_by_a_large_factor():
+    pictures = torch.rand(1, 1, 300, 3000)
+    assert_same_on_device(resize(pictures.to(DEVICE), 28), resize(pictures, 28))
 
 
 def test_generating_grouping_and_forward(model, moved, images):

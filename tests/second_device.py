@@ -55,6 +55,10 @@ class OnDevice(torch.Tensor):
     def tolist(self):
         return self.inner.tolist()
 
+    def quantile(self, *arguments, **options):
+        """Inside it, torch uses float64 on every device but MPS."""
+        return OnDevice(self.inner.quantile(*arguments, **options))
+
     @classmethod
     def __torch_dispatch__(cls, operation, types, args=(), kwargs=None):
         return dispatch(operation, args, kwargs or {})

@@ -1,8 +1,10 @@
 """What `-o` may and may not replace."""
 
 import os
+import re
 import stat
 import threading
+from urllib.parse import unquote
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from typer.testing import CliRunner
 
 from mvdzoo.cli import app
 from mvdzoo.files import atomic_path, write_atomically, write_together
+from mvdzoo.outputs import file_name
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links, pipes and modes")
 
@@ -126,6 +129,13 @@ def test_a_file_that_the_shell_holds_open_is_appended_to(tmp_path):
         print("earlier", file=log, flush=True)
         write_atomically(f"/dev/fd/{log.fileno()}", "rows")
     assert (tmp_path / "log").read_text() == "earlier\nrows"
+
+
+@pytest.mark.parametrize("text", ["NUL", "com1.a", "aux .x", ".hidden", "dot.", "a:b?", "a\\b"])
+def test_a_file_name_is_an_ordinary_one_on_windows_too(text):
+    name = file_name(text)
+    assert unquote(name) == text
+    assert re.fullmatch(r"(?i)(?!nul|com1|aux|\.)[\w% .]*\w", name)
 
 
 def test_ids_in_any_script_survive_a_cp1252_stdout(images, tmp_path):

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from typing_extensions import Self
 
 from mvdzoo.checkpoints.hub import download_file
 from mvdzoo.checkpoints.storage import WEIGHTS, require_hash, sha256_of

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from pkgutil import resolve_name
-from typing import Self, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from typing_extensions import Self
 
 from mvdzoo.clustering.experts import evidence
 from mvdzoo.clustering.kernels import squared_distances

@@ -13,6 +13,7 @@ from mvdzoo.assignment import assign
 from mvdzoo.data import MultiViewDataset, read_dataset
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
+from mvdzoo.extras import require_extra
 from mvdzoo.generation import targets
 from mvdzoo.grids import grid
 from mvdzoo.inference import for_inference
@@ -140,6 +141,7 @@ def plot_losses(losses: Mapping[str, Sequence[float]]) -> "Figure":
 
 
 def _figure(width: float, height: float) -> "Figure":
+    require_extra("plots")
     from matplotlib.figure import Figure  # the page does without it
 
     return Figure(figsize=(width, height), layout="constrained")

@@ -1,7 +1,7 @@
 """Recipes: every setting of a training run, as data."""
 
 import math
-import tomllib
+import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,11 @@ from mvdzoo.config import EncoderConfig, VaeConfig
 from mvdzoo.fields import structure
 from mvdzoo.files import PathLike
 from mvdzoo.views.framing import Frame
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 RECIPES_FOLDER = Path(__file__).parent / "recipes"
 STAGES = {path.stem for path in (Path(__file__).parent / "stages").glob("[!_]*.py")}

@@ -1,0 +1,13 @@
+"""Features whose libraries a plain install leaves out."""
+
+from importlib.util import find_spec
+
+_MODULES = {"onnx": "onnxscript", "plots": "matplotlib"}
+
+
+def require_extra(extra: str) -> None:
+    if find_spec(module := _MODULES[extra]) is None:
+        raise ModuleNotFoundError(
+            f'This needs the {extra} extra: pip install ".[{extra}]" in a clone of mvdzoo.',
+            name=module,
+        )
