@@ -17,6 +17,7 @@ from mvdzoo.cli import app
 from mvdzoo.data import read_dataset
 from mvdzoo.report import page, thumbnails, write_report
 from mvdzoo.report.findings import Entries, turns
+from mvdzoo.training import fit
 
 NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "=nine"]
 
@@ -137,6 +138,16 @@ def test_a_pose_model_draws_views_of_any_name(tmp_path):
     found, _ = written(MultiViewDisentangler.from_pretrained("coil-20"), data, tmp_path)
     assert found["views"] == ["front", "rear"]
     assert opened(found["drawing"]["reconstructions"]).width > 0
+
+
+def test_pictures_beside_feature_vectors(images, labels, tmp_path):
+    pictures = [None, *map(pil, images[1:40])]
+    data = {"words": np.eye(10)[labels[:40]], "photo": pictures}
+    fit(data, 3, out=tmp_path, progress=False, device="cpu")
+    found, made = report_in(tmp_path / "report.html")
+    assert sum(map(bool, made)) == found["pictures"] == 39
+    assert sum(found["view_weights"].values()) == pytest.approx(1, abs=0.01)
+    assert found["drawing"] is None
 
 
 def test_a_single_item_and_a_view_that_nobody_has(model, edges, tmp_path):

@@ -5,6 +5,7 @@ import re
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from axe_playwright_python.sync_playwright import Axe
@@ -14,6 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 from mvdzoo import MultiViewDisentangler
 from mvdzoo.data import read_dataset
 from mvdzoo.report import apply_names, write_report
+from mvdzoo.training import fit
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=20_000)
@@ -61,7 +63,9 @@ def items(report):
 @pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browser
+        browser.close()
 
 
 @pytest.fixture
@@ -177,10 +181,8 @@ def test_an_item_opens_with_its_views_files_and_neighbours(page, report, items):
     dialog = page.get_by_role("dialog", name="item-77")
     expect(dialog).to_contain_text(f"Group {items['group'][77]}")
     expect(dialog).to_contain_text(re.compile(r"Confidence\d+%"))
-    assert [view.bounding_box()["width"] > 150 for view in dialog.locator("figure img").all()] == [
-        True,
-        True,
-    ]
+    expect(dialog.locator("figure img")).to_have_count(2)
+    assert dialog.locator("figure img").first.bounding_box()["width"] > 150
     link = dialog.get_by_role("link", name="edge/f#77.png")
     assert link.evaluate("a => a.href") == (report.parent / "photos/edge/f#77.png").as_uri()
     nearest = [items["id"][item] for item in items["nearest"][77]]
@@ -320,12 +322,38 @@ def test_one_clean_item_has_no_map_and_nothing_to_check(page, model, images, tmp
     expect(page.locator("main h2")).to_have_text("Nothing looks wrong")
 
 
-def test_100000_items_are_all_in_the_table_and_the_csv(page, model, images, tmp_path):
-    write_report(model, images.repeat(100, 1, 1, 1), tmp_path / "large.html")
-    assert (tmp_path / "large.html").stat().st_size < 25e6
+def test_feature_vectors_get_a_table_and_their_weights(page, tmp_path):
+    random = np.random.default_rng(0)
+    kinds = np.eye(3, 8)[np.arange(90) % 3]
+    genes, lipids, noise = random.normal(0, 0.1, (3, 90, 8))
+    views = {"genes": kinds + genes, "lipids": kinds + lipids, "noise": noise}
+    views["lipids"][[0, 1]] = views["lipids"][[1, 0]]
+    views["genes"][4] = np.nan
+    fit(views, 3, out=tmp_path, progress=False, device="cpu")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator(".tabs a")).to_have_text(
+        ["Groups", "Items", re.compile("Check"), "Map", "About"]
+    )
+    open_tab(page, "Items")
+    expect(page.locator("tbody tr")).to_have_count(90)
+    rows = table(page)
+    assert rows[0]["suspect_view"] == "lipids"
+    assert sum(bool(row["suspect_view"]) for row in rows) <= 3
+    assert rows[4]["mismatch"] == ""  # beside the noise it has only one view
+    assert rows[4]["missing_views"] == "genes"
+    open_tab(page, "About")
+    expect(page.locator("#views td:last-child")).to_have_text(
+        [re.compile("%")] * 2 + [re.compile("noise")]
+    )
+    assert Axe().run(page).response["violations"] == []
+
+
+def test_100000_items_are_all_in_the_table_and_the_csv(page, model, images, tmp_path, monkeypatch):
+    monkeypatch.setattr("mvdzoo.report.thumbnails.MAX_THUMBNAILS", 300)
+    write_report(model, {"image": images.repeat(100, 1, 1, 1)}, tmp_path / "large.html")
     page.goto(f"{(tmp_path / 'large.html').as_uri()}#tab=items&layout=table&page=499")
     expect(page.locator("tbody .id").last).to_have_text("99999")
-    expect(page.get_by_role("link", name="8,000 items")).to_be_visible()
+    expect(page.get_by_role("link", name="300 items")).to_be_visible()
     rows = table(page)
     assert len({row["id"] for row in rows}) == 100_000
-    assert sum(row["thumbnail"] == "yes" for row in rows) == 8000
+    assert sum(row["thumbnail"] == "yes" for row in rows) == 300

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from torch import Tensor
-
 from mvdzoo.data import MultiViewDataset
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.report import plots
@@ -15,14 +13,13 @@ _SLIDER_GROUPS, _SLIDERS = 10, 6
 
 
 def describe_drawing(
-    model: MultiViewDisentangler, dataset: MultiViewDataset, findings: Findings, pictures: Tensor
+    model: MultiViewDisentangler, dataset: MultiViewDataset, findings: Findings
 ) -> dict[str, Any] | None:
-    """`pictures` says which entries are pictures."""
-    if model.decoders is None or not pictures.any():
+    # A model of feature vectors draws any pictures linearly, and has not checked the result.
+    if model.decoders is None or model.config.vector_views:
         return None
-    owners = findings.entries.item[pictures].unique()
-    rows = owners[spread_evenly(len(owners), plots.COLUMNS)]
-    items, clusters = dataset.subset(rows.tolist()), findings.groups.clusters
+    rows = spread_evenly(len(dataset), plots.COLUMNS)
+    items, clusters = dataset.subset(rows), findings.groups.clusters
     views = plots.picture_views(model, items)
     sizes = clusters.bincount()
     largest = sizes.argsort(descending=True, stable=True)[:_SLIDER_GROUPS]

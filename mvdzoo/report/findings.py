@@ -16,7 +16,7 @@ from mvdzoo.model import Encoding, MultiViewDisentangler
 from mvdzoo.pieces import rows_at_once
 
 UNFAMILIAR_BELOW, DOUBTFUL_BELOW = 0.5, 0.6
-_LEAST_MARGIN, _SURE_MARGIN, _DEVIATIONS = 0.1, 0.4, 3.0
+_LEAST_MARGIN, _SURE_MARGIN = 0.1, 0.7
 _FIRST_VIEW_BLAME = 0.7
 
 Features = Callable[[Tensor], Batch]  # from item indices to the encoder's features per view
@@ -32,14 +32,10 @@ class Entries:
     rival: Tensor  # that item
 
     def misfiled(self) -> Tensor:
-        """The entries whose margin stands out in this data, the largest first.
-
-        Among look-alikes, many a view fits another item slightly better than its own.
-        """
-        usual = self.margin.nanmedian()
-        deviation = 1.48 * (self.margin - usual).abs().nanmedian()
-        least = (usual + _DEVIATIONS * deviation).clamp(_LEAST_MARGIN, _SURE_MARGIN)
-        rows = (self.margin > least).nonzero()[:, 0]
+        """The entries whose margin stands out among those of their view, the largest first."""
+        views, kinds = self.view.unique(return_inverse=True)
+        limits = torch.stack([_limit(self.margin[self.view == view]) for view in views])
+        rows = (self.margin > limits[kinds]).nonzero()[:, 0]
         # A stranger spoils the fit of the item's true views too, so only a minority is blamed.
         # Where two views blame each other, the first is more often what the item is named after.
         counts = self.item.bincount()
@@ -70,6 +66,12 @@ class Findings:
         return ranked[turns(clusters[ranked]).argsort(stable=True)]
 
 
+def _limit(margins: Tensor) -> Tensor:
+    """Among look-alikes, many a good view fits another item a little better than its own."""
+    usual, high = margins.nanquantile(torch.tensor([0.5, 0.9]), interpolation="lower")
+    return (high + 1.5 * (high - usual)).clamp(_LEAST_MARGIN, _SURE_MARGIN)
+
+
 def turns(kinds: Tensor) -> Tensor:
     """For each row, how many rows before it are of its kind."""
     ordered, order = kinds.sort(stable=True)
@@ -94,7 +96,7 @@ def examine(
     consistent, probs, familiarity = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
     groups = assign(Encoding(consistent, probs, {}, familiarity), model.cluster_names, n_clusters)
     codes = Batch.join(projections)
-    entries = _entries(codes, list(inputs.columns))
+    entries = _entries(codes, list(inputs.columns), model.view_weights)
     return Findings(F.normalize(consistent), codes.mean().cpu(), groups, familiarity, entries)
 
 
@@ -105,12 +107,16 @@ def _features(items: Pass, known: Features | None) -> Iterator[Batch]:
     return map(known, torch.arange(len(items), device=device).split(rows_at_once(width, device)))
 
 
-def _entries(codes: Batch, views: list[str]) -> Entries:
+def _entries(codes: Batch, views: list[str], weights: dict[str, float]) -> Entries:
     """Of these `views`: one that the model derived is not the user's, and cannot be misfiled."""
-    present = torch.stack([codes.has(view) for view in views], 1)
-    found = suspicions({view: codes.values[view] for view in views}, present)
-    view, item = present.T.nonzero().cpu().T
-    margin, rival = (torch.cat(part).cpu() for part in zip(*found.values(), strict=True))
-    order = item.argsort(stable=True)
-    margin = margin.where(rival >= 0, torch.nan)
-    return Entries(item[order], view[order], margin[order], rival[order])
+    present = torch.stack([codes.has(view) for view in views], 1).cpu()
+    margin, rival = torch.zeros(present.shape), torch.full(present.shape, -1)
+    # A view of noise fits no item, and no view fits it.
+    if telling := [index for index, view in enumerate(views) if weights.get(view) != 0]:
+        compared = {views[index]: codes.values[views[index]] for index in telling}
+        found = suspicions(compared, present[:, telling].to(codes.present.device))
+        for index, suspicion in zip(telling, found.values(), strict=True):
+            margin[present[:, index], index] = suspicion.margin.cpu()
+            rival[present[:, index], index] = suspicion.rival.cpu()
+    item, view = present.nonzero().T.contiguous()
+    return Entries(item, view, margin.where(rival >= 0, torch.nan)[present], rival[present])

@@ -73,9 +73,10 @@ def write_report(
         "total": total,
         "pictures": int(pictures.sum()),
         "views": list(inputs.columns),
+        "picture_views": are_pictures,
         "poses": dataset.naming == "poses",
         "groups": describe_groups(model, findings, dataset.ids, are_fixed),
-        "drawing": describe_drawing(model, dataset, findings, pictures) if are_fixed else None,
+        "drawing": describe_drawing(model, dataset, findings) if are_fixed else None,
         **describe_items(dataset, findings),
         **describe_model(model, dataset, findings, losses or {}),
     }

@@ -3,22 +3,26 @@
 import base64
 import io
 import math
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import torch
 from PIL import Image
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from mvdzoo.data.dataset import take
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.report.findings import DOUBTFUL_BELOW, Findings, turns
 from mvdzoo.views.picture import PictureView, raw_picture
 from mvdzoo.views.picture_arrays import ARRAY_TYPES
+from mvdzoo.views.picture_files import map_pictures
 
 MAX_THUMBNAILS = 8_000
 _BUDGET = 20_000_000  # characters of base64
 _CHARACTERS_PER_PIXEL = 0.28  # of a busy photo's WebP
 _LARGEST_SIDE, _SMALLEST_SIDE = 320, 16
+_AT_ONCE = 128
 
 
 def webp(image: Image.Image, quality: int = 85) -> str:
@@ -30,18 +34,19 @@ def webp(image: Image.Image, quality: int = 85) -> str:
 
 def thumbnails(inputs: Inputs, findings: Findings, pictures: Tensor, progress: bool) -> list[str]:
     """One for each entry, or "". `pictures` says which entries are pictures."""
-    entries, names = findings.entries, list(inputs.columns)
-    ranked = _most_wanted_first(findings, pictures)[:MAX_THUMBNAILS]
-    chosen = torch.stack([ranked, entries.item[ranked], entries.view[ranked]], 1).tolist()
-    made, left = [""] * len(pictures), _BUDGET
-    bar = tqdm(chosen, "thumbnails", delay=1, disable=not progress)
-    for done, (entry, item, view) in enumerate(bar):
-        share = left / (len(chosen) - done)
-        side = min(_LARGEST_SIDE, math.isqrt(int(share / _CHARACTERS_PER_PIXEL)))
-        image = _picture(inputs, names[view], item, side)
-        while len(text := webp(image, 60)) > share and max(image.size) > 1:
-            image.thumbnail((0.8 * max(image.size),) * 2)
-        made[entry], left = text, left - len(text)
+    chosen = _most_wanted_first(findings, pictures)[:MAX_THUMBNAILS]
+    made, entries, names = [""] * len(pictures), findings.entries, list(inputs.columns)
+    with tqdm(desc="thumbnails", total=len(chosen), delay=1, disable=not progress) as bar:
+        for index in entries.view[chosen].unique().tolist():
+            view = cast(PictureView, inputs.config.view(names[index]))
+            work = partial(_thumbnail, view, _BUDGET // len(chosen))
+            for rows in chosen[entries.view[chosen] == index].split(_AT_ONCE):
+                raw = take(inputs.columns[names[index]], entries.item[rows].tolist())
+                # An array's rows keep their batch axis, so that their layout is not guessed again.
+                listed = list(raw[:, None] if isinstance(raw, ARRAY_TYPES) else raw)
+                for row, text in zip(rows.tolist(), map_pictures(work, listed), strict=True):
+                    made[row] = text
+                bar.update(len(rows))
     return made
 
 
@@ -60,15 +65,16 @@ def _most_wanted_first(findings: Findings, pictures: Tensor) -> Tensor:
     return rows[((place + 1) * ~urgent * len(rank) + rank[owners]).argsort(stable=True)]
 
 
-def _picture(inputs: Inputs, view: str, item: int, side: int) -> Image.Image:
+def _thumbnail(view: PictureView, characters: int, entry: Any) -> str:
     """In its own colours and proportions, which the model's prepared value may have lost."""
-    column: Any = inputs.columns[view]
-    is_array = isinstance(column, ARRAY_TYPES)
-    raw = column[item : item + 1] if is_array else raw_picture(column[item], at_least=side)
+    side = min(_LARGEST_SIDE, math.isqrt(int(characters / _CHARACTERS_PER_PIXEL)))
+    raw = entry if getattr(entry, "ndim", 0) == 4 else raw_picture(entry, at_least=side)
     height, width = raw.shape[2:]
     side = max(_SMALLEST_SIDE, min(side, max(height, width)))
-    white_level = getattr(inputs.config.view(view), "white_level", None)
-    plain = PictureView(view, channels=3, size=side, white_level=white_level)
+    plain = PictureView(view.name, channels=3, size=side, white_level=view.white_level)
     square = Image.fromarray(plain.prepare(raw, torch.device("cpu"))[0].permute(1, 2, 0).numpy())
     scale = side / max(height, width)
-    return square.resize((math.ceil(width * scale), math.ceil(height * scale)))
+    image = square.resize((math.ceil(width * scale), math.ceil(height * scale)))
+    while len(text := webp(image, 60)) > characters and max(image.size) > _SMALLEST_SIDE:
+        image.thumbnail((0.85 * max(image.size),) * 2)
+    return text

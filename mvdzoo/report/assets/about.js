@@ -21,7 +21,11 @@ function ViewsTable() {
     html`<tr>
       <th scope="row">${name}</th>
       <td>${number(counts[view])}</td>
-      ${weights && html`<td><meter value=${weights[view]} aria-hidden="true" /> ${percent(weights[view])}</td>`}
+      ${weights &&
+      html`<td>
+        <meter value=${weights[name]} aria-hidden="true" />${" "}
+        ${weights[name] ? `${Math.round(100 * weights[name])}%` : "Not at all: it looks like noise"}
+      </td>`}
     </tr>`;
   return html`<table class="card plain" id="views">
     <thead>
@@ -42,7 +46,7 @@ function AboutTab() {
     <section>
       <h2>About this report</h2>
       <p class="lead">
-        An item is one thing, and its views are the ${hasThumbnails ? "pictures" : "measurements"} of it.
+        An item is one thing, and its views are the ${report.view_weights ? "measurements" : "pictures"} of it.
         ${groups.fixed
           ? " The model put each item into one of the groups that it learnt, without using labels."
           : " These items were grouped among themselves, without using labels. Other items would give other groups."}

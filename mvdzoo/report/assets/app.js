@@ -42,7 +42,7 @@ function App() {
     </a>`;
   const summary = [
     count(allItems.length, "item"),
-    hasThumbnails ? count(report.pictures, "picture") : count(report.views.length, "view"),
+    viewWord === "picture" ? count(report.pictures, "picture") : count(report.views.length, "view"),
     count(filledGroups.length, "group"),
   ];
   return html`

@@ -4,7 +4,7 @@ const leastSureFirst = (filter) => ORDERS.confidence.sort([...filter.items]);
 const CHECKS = [
   {
     name: "misfiled",
-    title: `${hasThumbnails ? "Pictures" : "Views"} that may be misfiled`,
+    title: `${viewWord === "view" ? "Views" : "Pictures"} that may be misfiled`,
     lead: `Each marked ${viewWord} fits its item badly. The most suspect comes first.`,
     list: [...suspects.keys()],
     show: (list) => html`<ol class="misfiled">${list.map((item) => html`<${Misfiled} item=${item} />`)}</ol>`,
@@ -41,6 +41,7 @@ function Misfiled({ item }) {
     html`<${ItemButton} item=${owner} class="side">
       <small>${title}</small>
       <bdi class="id">${items.id[owner]}</bdi>
+      ${!hasThumbnails && html`<small><${GroupTitle} group=${items.group[owner]} /></small>`}
       <span>${others(owner).map((other) => html`<${Thumbnail} entry=${other} />`)}</span>
     <//>`;
   return html`<li class="card">

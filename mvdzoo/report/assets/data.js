@@ -16,7 +16,7 @@ const fileOf = (entry) => entries.file?.[entry] ?? "";
 const coverOf = (item) => entriesOf(item).find((entry) => thumbnails[entry]);
 const imageAddress = (base64) => `data:image/webp;base64,${base64}`;
 const hasThumbnails = thumbnails.some(Boolean);
-const viewWord = hasThumbnails ? "picture" : "view";
+const viewWord = report.picture_views.every(Boolean) ? "picture" : "view";
 
 const members = groups.names.map(() => []);
 report.typical_first.forEach((item) => members[items.group[item]].push(item));

@@ -38,7 +38,7 @@ function GroupCard({ group, isRepeated }) {
       <a href=${address} aria-label=${`See ${count(size, "item")} in ${titleOf(group)}`}>
         See ${count(size, "item")}
       </a>
-      ${label && html`<small>${percent(labelled / size)} labelled <bdi>${label}</bdi></small>`}
+      ${label && html`<small>${percent(labelled / size)} labelled “<bdi>${label}</bdi>”</small>`}
     </div>
   </li>`;
 }

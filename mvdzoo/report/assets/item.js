@@ -43,6 +43,7 @@ function ItemDetails({ item }) {
         : `These two ${viewWord}s do not fit each other. The marked one`}
       ${" "}may belong to <${ItemButton} item=${suspect.belongsTo} />.
     </p>`}
+    ${!hasThumbnails && html`<h3>Views</h3>`}
     <div class="views">${entriesOf(item).map((entry) => html`<${EntryFigure} entry=${entry} />`)}</div>
     ${items.nearest[item].length > 0 &&
     html`<h3>Most similar items</h3><${ItemGrid} list=${items.nearest[item]} />`}

@@ -8,7 +8,10 @@ const percent = (share) => `${Math.floor(100 * share + 1e-6)}%`;
 function Thumbnail({ entry, alt = "" }) {
   return thumbnails[entry]
     ? html`<img class="thumbnail" src=${imageAddress(thumbnails[entry])} alt=${alt} />`
-    : hasThumbnails && html`<span class="thumbnail absent">No thumbnail</span>`;
+    : hasThumbnails &&
+        html`<span class="thumbnail absent">
+          ${report.picture_views[entries.view[entry]] === false ? "Numbers" : "No thumbnail"}
+        </span>`;
 }
 
 const Dot = ({ group }) => html`<i class="dot" style=${{ background: colourOf(group) }} />`;
