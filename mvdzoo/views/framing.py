@@ -159,9 +159,9 @@ def _box_of(mask: Any) -> Box:
 def _stands_alone(grey: Tensor, ink: Tensor, box: Box) -> bool:
     """Whether the subject is dark, and its box holds no sheet, lines or shadow beside it."""
     pixels, subject = grey.numpy()[box], ink.numpy()[box]
-    if not (subject > 0.5).any():
+    if not (subject > 0.7).any():
         return False
-    strong = subject[_box_of(subject > 0.5)]
+    strong = subject[_box_of(subject > 0.7)]
     return pixels.flat[subject.argmax()] < 0.8 * pixels.max() and all(
         0 < span.start < span.stop < side and inner > 0.75 * (span.stop - span.start)
         for span, side, inner in zip(box, grey.shape, strong.shape, strict=True)

@@ -4,12 +4,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import ndimage
-from scipy.spatial import ConvexHull
 
 Grey = NDArray[np.float32]  # H×W, in 0..1
 Mask = NDArray[np.bool_]
 
-_WIDEST_STROKE = 1 / 8  # of the picture's longer side
+_WIDEST_STROKE = 1 / 6  # of the picture's longer side
 _WIDEST_LINE = 1 / 50
 _STEEPEST_LINE = 0.35  # 19°
 _PROBES = 32  # places along a line at which it is looked for
@@ -31,7 +30,7 @@ def handwriting(grey: Grey) -> Grey | None:
     sheet = paper > 0.8 * paper.flat[densest]
     ink, thin = (np.maximum(dark - np.median(dark[sheet][::7]), 0) for dark in (ink, thin))
     across, down = _lines(ink, thin, sheet), _lines(ink.T, thin.T, sheet.T).T
-    if ndimage.label(across, _NEIGHBOURS)[1] + ndimage.label(down, _NEIGHBOURS)[1] >= 3:
+    if across.any() or down.any():
         ink = _without_lines(ink, across, down)
     if ink.max() < _FAINTEST_INK:
         return None
@@ -64,18 +63,17 @@ def is_close_up(ink: Grey) -> bool:
         and ink[figure].sum() > 0.45 * np.count_nonzero(ink > _FAINTEST_INK)
         and _thick_parts(figure, length / 40).sum() > 0.45 * figure.sum()
         and not _thick_parts(figure, 0.33 * length).any()
-        and _hull_share(figure[_box(figure)]) < 0.8
+        and ink[figure].mean() > 0.75
+        and not _is_sheet(ndimage.binary_fill_holes(figure))
     )
 
 
-def _hull_share(mask: Mask) -> float:
-    """How much of its convex hull it covers. A sheet covers nearly all."""
-    rows = np.arange(len(mask))
-    left, right = mask.argmax(1), len(mask.T) - mask[:, ::-1].argmax(1)
-    corners = np.concatenate(
-        [np.stack([rows + end, x], 1) for x in (left, right) for end in (0, 1)]
-    )
-    return float(mask.sum() / ConvexHull(corners).volume)
+def _is_sheet(mask: Mask) -> bool:
+    """Whether it is the quadrilateral between its four corners."""
+    y, x = np.nonzero(mask)
+    a, b, c, d = (x + y).argmin(), (x - y).argmax(), (x + y).argmax(), (x - y).argmin()
+    area = abs((x[a] - x[c]) * (y[b] - y[d]) - (x[b] - x[d]) * (y[a] - y[c])) / 2
+    return bool(0.88 < area / len(x) < 1.05 and len(x) > 0.5 * max(np.ptp(x), np.ptp(y)) ** 2)
 
 
 def _box(mask: Mask) -> tuple[slice, slice]:
@@ -168,7 +166,8 @@ def _is_written(figure: Mask, grey: Grey, paper: Grey, sheet: Mask) -> bool:
         return False
     is_blot = _thick_parts(figure[box], 0.3 * length).any()
     rim = ndimage.maximum_filter(figure, 7) & ~figure
-    runs_on = np.mean(paper[rim] < 1.15 * np.quantile(grey[figure], 0.1) + 0.02) > 0.02
+    is_bold = _thick_parts(figure[box], max(grey.shape) / 40).any()
+    runs_on = is_bold and np.mean(paper[rim] < 1.15 * np.quantile(grey[figure], 0.1) + 0.02) > 0.02
     has_room = _thick_parts(sheet, max(grey.shape) / 5).any()
-    is_small = length < 0.8 * max(grey.shape) and 8 * figure.sum() < sheet.sum()
+    is_small = length < 0.8 * max(grey.shape) and 4 * figure.sum() < sheet.sum()
     return bool(has_room and is_small and not is_blot and not runs_on)
