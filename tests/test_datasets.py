@@ -89,3 +89,18 @@ def test_samples_of_other_libraries(model, digits, images, labels, sample, views
 
 def test_an_index_is_not_a_label(images, labels):
     assert read_dataset(Samples(lambda x, y, i: (x, i), images, labels)).labels is None
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        lambda x, y, i: ([x[0, 14] / 255, x[0, 9, :20] / 255], np.array([y]), torch.tensor(i)),
+        lambda x, y, i: (x[0, 14], x[0, 9, :20], torch.eye(10)[y]),
+    ],
+)
+def test_samples_of_feature_vectors(images, labels, sample):
+    data = read_dataset(Samples(sample, images, labels))
+    assert [column.shape for column in data.views.values()] == [(40, 28), (40, 20)]
+    assert (
+        len(set(data.labels)) == len(set(zip(data.labels, labels[:40].tolist(), strict=True))) > 5
+    )

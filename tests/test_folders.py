@@ -132,6 +132,7 @@ def test_an_item_may_have_only_its_bare_name(tmp_path):
         ("IMG_{i}|IMG_{i} (1)|IMG_1{i}", None),
         ("IMG_2024050{i}_10{i}512|IMG_2024050{i}_11{i}930", None),
         ("image_{i}|photo_{i}{i}", None),
+        ("DSC_{i}|DSC_{i}-2|DSC_1{i}|DSC_2{i}|DSC_3{i}", None),
         ("{p}", None),
         ("{p}_back", None),
         ("train/{i}|test/{i}", None),
@@ -157,6 +158,7 @@ def test_other_names_are_single_pictures(tmp_path, template, hint):
         "class{i}/class{i}_001|class{i}/class{i}_002",
         "sku{i}/IMG_{i}1|sku{i}/IMG_{i}2",
         "{c}/train/chair_{i}_001|{c}/train/chair_{i}_002",
+        "{i}_0|{i}_90",
         "{i}_happy|{i}_sad",
         "shirt{i}_S|shirt{i}_L",
         "{i}/summer|{i}/winter",
@@ -211,8 +213,8 @@ def test_accents_join_however_they_are_spelt(tmp_path):
 
 
 def test_doubles_stop_and_strays_are_reported(tmp_path):
-    make(tmp_path, ["logo.png", *(f"{v}/{i}.png" for v in VIEWS for i in IDS)])
-    assert "logo.png" in read_dataset(tmp_path).summary()
+    make(tmp_path, ["IMG_0042/001.png", "logo.png", *(f"{v}/{i}.png" for v in VIEWS for i in IDS)])
+    assert "IMG_0042/001.png, logo.png" in read_dataset(tmp_path).summary()
     with pytest.raises(ValueError, match=r"twice.*001\.jpg"):
         read_dataset(make(tmp_path, ["side/001.jpg"]))
 

@@ -85,6 +85,7 @@ def items(data):
         "sku,file_name,guide_image,caption / mug,a.png,b.png,a mug / fan,c.png,d.png,a fan",
         ",article,front,side / 0,mug,a.png,b.png / 5,fan,c.png,d.png",
         "Unnamed: 0,brand,Nr.,front,side / 0,x,mug,a.png,b.png / 1,x,fan,c.png,d.png",
+        "front,side,caption,article / a.png,b.png,a mug,mug / c.png,d.png,a fan,fan",
         ",front,side / mug,a.png,b.png / fan,c.png,d.png",
         "id,view,path / mug,top,NA / mug,u,a.png / mug,v,b.png / fan,u,c.png / fan,v,d.png",
         "id,sku,view,path / 1,mug,u,a.png / 2,mug,v,b.png / 3,fan,u,c.png / 4,fan,v,d.png",
@@ -111,8 +112,17 @@ def test_what_is_left_out_of_an_export_is_told(photos):
     assert ["web addresses" in data.notes[0], "no picture: fan" in data.notes[1]] == [True, True]
 
 
+def test_a_view_keeps_its_name_when_the_others_are_empty(photos):
+    data = read(photos, "id,front,side / 1,,a.png / 2,,b.png")
+    assert (data.naming, data.view_names) == ("named", ("side",))
+
+
+def test_ids_that_differ_only_in_case_are_told(photos):
+    assert "mug, MUG" in read(photos, "id,path / mug,a.png / MUG,b.png").notes[0]
+
+
 def test_a_class_name_does_not_join_pictures(photos):
-    assert read(photos, "id,name,path / 1,cat,a.png / 2,cat,b.png").ids == ["1", "2"]
+    assert read(photos, "id,object,path / 1,cat,a.png / 2,cat,b.png").ids == ["1", "2"]
 
 
 @pytest.mark.parametrize("index", [None, "article"])

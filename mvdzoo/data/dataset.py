@@ -186,6 +186,8 @@ def examples(names: Iterable[str], most: int = 4) -> str:
 def _describe(entry: Any) -> str:
     if isinstance(entry, str | Path):
         return "/".join(Path(entry).parts[-2:])
+    if getattr(entry, "ndim", 0) == 1:
+        return f"{len(entry)} numbers"
     return "×".join(map(str, entry.shape)) if hasattr(entry, "shape") else type(entry).__name__
 
 

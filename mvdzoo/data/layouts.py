@@ -13,14 +13,16 @@ Cut = tuple[Item, str]  # an item, and the view that was cut out of its path: ""
 SEPARATORS = "_-. "
 MOST_NAMED_VIEWS = 24
 _WORDS = r"""(view|cam|camera|angle|alt|pt)[-_\x20]?\d{1,3}(?!\d) (view|cam|camera)[-_\x20]?[a-d]
-    front frontal back rear side profile left right top bottom underside overhead main alt alternate
-    detail close-?up view dorsal ventral lateral medial anterior posterior axial coronal sagittal
-    [lr]?(cc|mlo) l r ap pa ct mri pet t[12](?!\d) flair dapi gfp brightfield images? photos? edges?
-    masks? depth rgb colou?r thermal infrared n?ir sketch(es)?"""
+    (front|back|rear|side|left|right|top|bottom)(view|side)? frontal profile underside overhead main
+    alt alternate detail close-?up view obverse reverse recto verso dorsal ventral lateral medial
+    anterior posterior oblique axial coronal sagittal [lr]?(cc|mlo) l r ap pa ct mri pet t[12](?!\d)
+    flair dapi gfp brightfield images? photos? edges? masks? depth rgb colou?r thermal infrared n?ir
+    sketch(es)?"""
 VIEW_WORD = re.compile(rf"(?=[a-z])(?<![^\W\d_])({'|'.join(_WORDS.split())})(?![^\W\d_])", re.I)
 SPLIT_FOLDER = re.compile(
     r"(\w+_)?(train(ing)?|test(ing)?|val(id(ation)?)?)[-_ ]?(set|data|images|\d+)?", re.I
 )
+_NO_VIEW = re.compile(rf"{SPLIT_FOLDER.pattern}|\D+\d{{4,}}.*", re.I)  # nor is a camera's counter
 _ANY_PICTURE = {"image", "images", "photo", "photos"}
 _ALSO_CLASSES = {"top", "bottom", "l", "r", "pet", "mask", "sketch", *_ANY_PICTURE}
 _ANY_WORD = re.compile(r"[^\W_]+")
@@ -41,7 +43,9 @@ def evident_views(paths: list[str]) -> tuple[Naming, list[Cut | None]] | None:
     cuts = _cut_views(_without_echoes(paths))
     views = Counter(cut[1].casefold() for cut in cuts if cut)
     joined = sum(size for size in Counter(cut[0] for cut in cuts if cut).values() if size > 1)
-    if not _are_views(views) or 4 * max(joined, views.total() - max(views.values())) < len(paths):
+    if not _are_views(views, len(paths)) or 4 * max(
+        joined, views.total() - max(views.values())
+    ) < len(paths):
         return None
     if not joined:
         raise UnclearLayoutError(f"the views {', '.join(sorted(views)[:4])} have no id in common")
@@ -55,12 +59,12 @@ def evident_views(paths: list[str]) -> tuple[Naming, list[Cut | None]] | None:
     return "poses" if many or all(map(str.isdigit, names)) else "named", cuts
 
 
-def _are_views(views: Counter[str]) -> bool:
+def _are_views(views: Counter[str], files: int) -> bool:
     words = {view for view in views if not view or VIEW_WORD.match(view)}
     if len(views) < 2 or set(views) <= _ANY_PICTURE:
         return False
-    if views[""] >= min(len(views), MOST_NAMED_VIEWS):  # not `cat`, `cat_1` … `cat_90`
-        return True
+    if views[""] >= min(len(views), MOST_NAMED_VIEWS) and 2 * views.total() > files:
+        return True  # but not `cat`, `cat_1` … `cat_90`, nor a few second takes among many photos
     is_telling = words == set(views) or not words <= {"", *_ALSO_CLASSES}
     return is_telling and 2 * sum(views[word] for word in words) >= views.total()
 
@@ -108,7 +112,7 @@ def _cuts(path: str, word: re.Pattern[str]) -> Iterator[Cut]:
         view = path[first.start() : last.end()]
         item = path[: first.start()].rstrip(SEPARATORS), path[last.end() :].lstrip(SEPARATORS)
         is_run = first is last or not word.sub("", view).strip(SEPARATORS)
-        if is_run and any(item) and (word is VIEW_WORD or not SPLIT_FOLDER.fullmatch(view)):
+        if is_run and any(item) and (word is VIEW_WORD or not _NO_VIEW.fullmatch(view)):
             yield item, view
 
 

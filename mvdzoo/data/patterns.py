@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from operator import itemgetter, methodcaller
-from statistics import median
+from statistics import median, mode
 from typing import NamedTuple
 
 from mvdzoo.data.layouts import MOST_NAMED_VIEWS, SEPARATORS, SPLIT_FOLDER
@@ -61,7 +61,9 @@ def rivals(paths: list[str]) -> list[Rival]:
 
 
 def _candidates(paths: list[str]) -> Iterator[str]:
-    *folders, name = paths[len(paths) // 2].split("/")
+    depth = mode(path.count("/") for path in paths)
+    usual = [path for path in paths if path.count("/") == depth]
+    *folders, name = usual[len(usual) // 2].split("/")
     levels = [level for level, folder in enumerate(folders) if not SPLIT_FOLDER.fullmatch(folder)]
 
     def pattern(file: str, taken: int | None = None, field: str = "") -> str:
@@ -94,8 +96,10 @@ def _rival(pattern: str, paths: list[str]) -> Rival | None:
     if field == "view":
         is_likely = repeat and len(views) <= MOST_NAMED_VIEWS
         return Rival(pattern, len(items), True) if is_likely else None
-    if not repeat and not pattern.endswith("/{pose}"):
+    by_folder = pattern.endswith("/{pose}")
+    if not repeat and not by_folder:
         return None  # times of day, or a camera's counter
-    numbered = sum(len(item) > 1 and bool(_NUMBER.search(item)) for _, item in items)
-    counted = pattern.endswith("/{pose}") or all(view.lstrip("v").isdigit() for view in views)
+    # Folders named 0 to 9 are classes of digits.
+    numbered = sum(len(item) > by_folder and bool(_NUMBER.search(item)) for _, item in items)
+    counted = by_folder or all(view.lstrip("v").isdigit() for view in views)
     return Rival(pattern, len(items), counted and 2 * numbered > len(items))

@@ -9,8 +9,9 @@ from typing import Any
 from PIL import Image
 from torch.utils.data import Dataset
 
-from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming
+from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming, examples
 from mvdzoo.views.picture_files import is_picture_name
+from mvdzoo.views.vector import Vectors
 
 _LABEL_KEYS = ("label", "labels", "target", "targets", "class", "category", "y")
 _ANY_PICTURE_KEYS = ("img", "pixel_values", "x", "data", "input", "jpg", "png")
@@ -55,14 +56,20 @@ def read_torch_dataset(dataset: Any) -> MultiViewDataset:
 
     # Beside pictures in memory, a file's name only tells where one came from.
     files = holding(_is_file)
-    views = [place for place in holding(_is_picture) if place[-1] not in _LABEL_KEYS] or files
-    if not views:
-        raise ValueError("The Dataset's samples hold no pictures. Give vectors as matrices.")
+    vectors = holding(_is_vector)
+    if vectors and vectors[-1] == places[-1] and all(_is_one_hot(e.get(places[-1])) for e in first):
+        vectors.pop()  # that is a label
+    pictures, vectors = (
+        [place for place in found if place[-1] not in _LABEL_KEYS]
+        for found in (holding(_is_picture) or files, vectors)
+    )
+    if not (views := pictures or vectors):
+        raise ValueError("The Dataset's samples hold neither pictures nor feature vectors.")
     indices = [str(index) for index in range(len(first))]
     unnamed = (
         place
         for place in holding(lambda entry: entry is not None and not _is_picture(entry))
-        if place not in files and len(place) == 1 and not isinstance(place[0], str)
+        if place not in files + views and len(place) == 1 and not isinstance(place[0], str)
         if [_text(entries.get(place)) for entries in first] != indices
     )
     named = (place for key in _LABEL_KEYS for place in places if place[-1] == key)
@@ -72,14 +79,26 @@ def read_torch_dataset(dataset: Any) -> MultiViewDataset:
     names = [place[-1] for place in views]
     if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         naming = "ordered" if len(views) > 1 else "single"
-        names = [f"view{index}" for index in range(len(views))] if views[1:] else [SINGLE_VIEW]
-    elif len(views) == 1 and names[0] in _ANY_PICTURE_KEYS:
+        names = (
+            [f"view{index}" for index in range(len(views))]
+            if views[1:]
+            else [SINGLE_VIEW if pictures else "features"]
+        )
+    elif len(pictures) == 1 and names[0] in _ANY_PICTURE_KEYS:
         naming, names = "single", [SINGLE_VIEW]
+    columns: dict[str, Any] = {
+        name: column(place) for name, place in zip(names, views, strict=True)
+    }
+    if not pictures:
+        rows = [[entries.get(place) for place in views] for entries in map(sample, range(length))]
+        columns = {name: Vectors.of([row[i] for row in rows], name) for i, name in enumerate(names)}
+    unused = [place[-1] for place in vectors if place not in views and isinstance(place[-1], str)]
     return MultiViewDataset(
         ids=[str(index) for index in range(length)],
-        views={name: column(place) for name, place in zip(names, views, strict=True)},
-        labels=label and column(label, _text),
+        views=columns,
+        labels=None if label is None else column(label, _text),
         naming=naming,
+        notes=(f"Left out the vectors beside the pictures: {examples(unused)}",) if unused else (),
     )
 
 
@@ -100,6 +119,14 @@ def _is_file(entry: Any) -> bool:
 def _is_picture(entry: Any) -> bool:
     sides = [side for side in getattr(entry, "shape", ()) if side >= _SHORTEST_SIDE]
     return isinstance(entry, Image.Image) or len(sides) >= 2
+
+
+def _is_vector(entry: Any) -> bool:
+    return getattr(entry, "ndim", 0) == 1 and len(entry) > 1
+
+
+def _is_one_hot(vector: Any) -> bool:
+    return vector is not None and bool((vector != 0).sum() == vector.sum() == 1)
 
 
 def _text(label: Any) -> str | None:

@@ -175,7 +175,7 @@ def _past_the_clutter(grey: Tensor, ink: Tensor, box: Box) -> tuple[Tensor, Box]
     step = 1 + min(ink.shape) // 200
     if is_close_up(ink.numpy()[::step, ::step]) or (found := handwriting(grey.numpy())) is None:
         return ink, box
-    writing = torch.from_numpy(found).float()
+    writing = torch.from_numpy(found)
     own = _subject_box(writing)
     same_size = max(ink[box].shape) <= 1.25 * max(ink[own].shape)
     agree = same_size and F.cosine_similarity(writing[box].flatten(), ink[box].flatten(), 0) > 0.85

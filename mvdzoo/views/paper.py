@@ -46,7 +46,8 @@ def handwriting(grey: Grey) -> Grey | None:
     if not _is_written(figure, grey, paper, sheet):
         return None
     floor = max(0.8 * floor, 0.1 * peak)
-    return np.clip((ink - floor) / (peak - floor), 0, 1) * ndimage.maximum_filter(figure, 5)
+    near: Mask = ndimage.maximum_filter(figure, 5)
+    return (np.clip((ink - floor) / (peak - floor), 0, 1) * near).astype(np.float32)
 
 
 def is_close_up(ink: Grey) -> bool:

@@ -100,7 +100,7 @@ def _open(stream: IO[bytes], start: bytes) -> Image.Image:
         from pillow_heif import HeifImageFile
 
         stream.seek(0)
-        return HeifImageFile(stream)
+        return HeifImageFile(stream)  # type: ignore[no-untyped-call]
     if len(start) < SMALL_FILE_BYTES or not start.startswith(b"\xff\xd8"):
         return Image.open(stream)
     # Pillow's own limit is below a phone's JPEG. It is global, so it is lifted only for the header.
@@ -127,7 +127,7 @@ def _decode(image: Any, stream: IO[bytes], path: Any, at_least: int | None) -> N
             return _to_array(upright, at_least).astype(np.uint16) * 257
         other: Any = Image.open(stream)
         other.tile = low_tiles
-        return high.astype(np.uint16) << 8 | _to_array(_upright(other), None)
+        return (high.astype(np.uint16) << 8 | _to_array(_upright(other), None)).astype(np.uint16)
     return _to_array(_upright(image), at_least)
 
 
@@ -140,7 +140,7 @@ def _within_limit(image: Image.Image) -> Image.Image:
 
 
 def _require_one_page(image: Any) -> None:
-    kinds = [page.tag_v2.get(254, 0) for page in ImageSequence.Iterator(image)]
+    kinds = [image.tag_v2.get(254, 0) for _ in ImageSequence.Iterator(image)]
     if (pages := 1 + sum(not kind & _THUMBNAIL_OR_MASK for kind in kinds[1:])) > 1:
         raise ValueError(
             f"it has {pages} pages, which may be items, views or slices. Save each as a file"
