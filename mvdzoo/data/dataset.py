@@ -10,7 +10,12 @@ from typing import Any, Literal, NamedTuple
 
 from mvdzoo.config import MAX_VIEWS
 from mvdzoo.views.picture_arrays import ARRAY_TYPES, Array
-from mvdzoo.views.picture_files import UnreadablePictureError, map_pictures, read_picture
+from mvdzoo.views.picture_files import (
+    UnreadablePictureError,
+    is_picture_name,
+    map_pictures,
+    read_picture,
+)
 from mvdzoo.views.vector import Vectors
 
 Column = Array | Vectors | Sequence[Any]  # one view's raw entry for each item
@@ -107,9 +112,10 @@ class MultiViewDataset:
         if not len(self):
             return line
         entries = (column[0] for column in self.views.values())
-        shown = examples(_describe(entry) for entry in entries if entry is not None)
-        label = f", labelled {self.labels[0]!r}" if self.labels and self.labels[0] else ""
-        return f"{line}; the first is {self.ids[0]!r} ({shown}){label}"
+        shown = examples((_describe(entry) for entry in entries if entry is not None), 3)
+        is_named_so = self.naming == "single" and is_picture_name(self.ids[0])
+        line += f"; the first is {self.ids[0]!r}" + ("" if is_named_so else f" ({shown})")
+        return line + (f", labelled {self.labels[0]!r}" if self.labels and self.labels[0] else "")
 
     def summary(self) -> str:
         """What was found, what is missing and what was left out."""
