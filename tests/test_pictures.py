@@ -212,12 +212,12 @@ def test_a_dark_picture_that_was_scaled_up_stays_dark(factor):
     assert difference.abs().max() <= 1
 
 
-def colour_png(values):
+def colour_png(values, kind=2):
     def chunk(body):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
     rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
-    header = struct.pack(">IIBBBBB", 40, 40, 16, 2, 0, 0, 0)
+    header = struct.pack(">IIBBBBB", 40, 40, 16, kind, 0, 0, 0)
     return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [b"IHDR" + header, b"IDAT" + rows, b"IEND"]))
 
 
@@ -245,6 +245,12 @@ def test_twelve_bit_colour_keeps_its_low_byte(tmp_path, encode):
     assert np.array_equal(read_picture(tmp_path / "a"), values)
     (tmp_path / "a").write_bytes(encode(values * 16))
     assert np.array_equal(read_picture(tmp_path / "a") >> 8, values >> 4)
+
+
+def test_low_bits_are_not_lost_in_silence(tmp_path):
+    (tmp_path / "a.png").write_bytes(colour_png(np.full((40, 40, 2), [900, 65535]), kind=4))
+    with pytest.raises(UnreadablePictureError, match="low bits"):
+        read_picture(tmp_path / "a.png")
 
 
 def planned(pictures):
@@ -292,6 +298,8 @@ def test_pages_stop_the_reading_and_frames_are_told(tmp_path, caplog):
     first, *rest = (Image.fromarray(shaded(seed, 3)) for seed in range(3))
     with pytest.raises(UnreadablePictureError, match=r"stack\.tif.*3 pages"):
         read_picture(save(first, tmp_path / "stack.tif", save_all=True, append_images=rest))
+    with pytest.raises(UnreadablePictureError, match="4 pages"):
+        read_picture(save(first, tmp_path / "b.tif", description="ImageJ=1.54\nimages=4\n"))
     thumbnail = {"save_all": True, "append_images": [first.reduce(4)], "tiffinfo": {254: 1}}
     assert np.array_equal(read_picture(save(first, tmp_path / "a.tif", **thumbnail)), first)
     read_picture(save(first, tmp_path / "spin.gif", save_all=True, append_images=rest))

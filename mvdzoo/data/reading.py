@@ -82,7 +82,7 @@ def _is_batch(entry: Any) -> bool:
 
 def _from_batches(batches: Any) -> MultiViewDataset:
     given, naming = by_view(batches)
-    views = {name: picture_column(batch) for name, batch in given.items()}
+    views: dict[str, Any] = {name: picture_column(batch) for name, batch in given.items()}
     return MultiViewDataset([str(i) for i in range(common_length(views))], views, naming=naming)
 
 

@@ -125,7 +125,7 @@ def _view_config(
     )
 
 
-def _white_level(column: Column) -> int:
+def _white_level(column: Any) -> int:
     """One scale for a 16-bit view, from all its pictures."""
     pictures = (checked_tensor(raw_picture(entry)) for entry in column if entry is not None)
     return shared_white([float(peaks(picture)) for picture in pictures])

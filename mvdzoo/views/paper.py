@@ -47,7 +47,7 @@ def handwriting(grey: Grey) -> Grey | None:
         return None
     floor = max(0.8 * floor, 0.1 * peak)
     near: Mask = ndimage.maximum_filter(figure, 5)
-    return (np.clip((ink - floor) / (peak - floor), 0, 1) * near).astype(np.float32)
+    return np.asarray(np.clip((ink - floor) / (peak - floor), 0, 1) * near, np.float32)
 
 
 def is_close_up(ink: Grey) -> bool:

@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 import struct
 import sys
 import threading
@@ -114,21 +115,43 @@ def _open(stream: IO[bytes], start: bytes) -> Image.Image:
 
 def _decode(image: Any, stream: IO[bytes], path: Any, at_least: int | None) -> NDArray[Any]:
     _within_limit(image)
-    if image.format == "TIFF" and image.is_animated:
+    if image.format == "TIFF":
         _require_one_page(image)
     elif image.format in _ANIMATED_FORMATS and image.is_animated:
         _tell_once(f"{path} is animated. Only its first frame is read.")
     if at_least and min(image.size) >= 2 * at_least:
         image.draft(None, (at_least, at_least))
-    if image.mode in ("RGB", "RGBA") and (low_tiles := _low_byte_tiles(image)):
-        upright = _upright(image)
-        high = _to_array(upright, None)
-        if np.quantile(high[::3, ::3, :3], 0.98) >= 64:  # then a network sees no more than these
-            return _to_array(upright, at_least).astype(np.uint16) * 257
-        other: Any = Image.open(stream)
-        other.tile = low_tiles
-        return (high.astype(np.uint16) << 8 | _to_array(_upright(other), None)).astype(np.uint16)
+    if (
+        image.format in ("PNG", "TIFF")
+        and image.mode in ("RGB", "RGBA")
+        and image.tile
+        and ";16" in _raw_mode(image.tile[0])
+    ):
+        return _deep_colour(image, stream, at_least)
     return _to_array(_upright(image), at_least)
+
+
+def _deep_colour(image: Any, stream: IO[bytes], at_least: int | None) -> NDArray[np.uint16]:
+    """Pillow keeps the top byte of 16-bit colour. Told the other byte order, it keeps the other."""
+    raw_mode, is_planar = _raw_mode(image.tile[0]), getattr(image, "tag_v2", {}).get(284) == 2
+    upright = _upright(image)
+    high = _to_array(upright, None)
+    if np.quantile(high[::3, ::3, :3], 0.98) >= 64:  # then a network sees no more than these
+        return _to_array(upright, at_least).astype(np.uint16) * np.uint16(257)
+    if is_planar or raw_mode[:-4] not in ("RGB", "RGBA", "RGBX"):
+        raise ValueError("Pillow would lose its low bits. Save it as plain 16-bit grey or RGB")
+    other: Any = Image.open(stream)
+    swapped = raw_mode[:-4] + _OTHER_BYTE[raw_mode[-4:]]
+    other.tile = [
+        tile._replace(args=swapped if isinstance(tile.args, str) else (swapped, *tile.args[1:]))
+        for tile in other.tile
+    ]
+    low = _to_array(_upright(other), None)
+    return np.asarray(high.astype(np.uint16) << 8 | low, np.uint16)
+
+
+def _raw_mode(tile: Any) -> str:
+    return str(tile.args if isinstance(tile.args, str) else tile.args[0])
 
 
 def _within_limit(image: Image.Image) -> Image.Image:
@@ -140,8 +163,11 @@ def _within_limit(image: Image.Image) -> Image.Image:
 
 
 def _require_one_page(image: Any) -> None:
+    # ImageJ lists only the first page of a large stack, and counts them in its description.
+    counted = re.match(r"(?s)ImageJ=.*\nimages=(\d+)", str(image.tag_v2.get(270)))
     kinds = [image.tag_v2.get(254, 0) for _ in ImageSequence.Iterator(image)]
-    if (pages := 1 + sum(not kind & _THUMBNAIL_OR_MASK for kind in kinds[1:])) > 1:
+    pages = int(counted[1]) if counted else 1 + sum(not k & _THUMBNAIL_OR_MASK for k in kinds[1:])
+    if pages > 1:
         raise ValueError(
             f"it has {pages} pages, which may be items, views or slices. Save each as a file"
         )
@@ -151,19 +177,6 @@ def _require_one_page(image: Any) -> None:
 @lru_cache(maxsize=1024)
 def _tell_once(note: str) -> None:
     logger.warning(note)
-
-
-def _low_byte_tiles(image: Any) -> list[Any]:
-    """Pillow keeps the top byte of 16-bit colour. Told the other byte order, it keeps the other."""
-    tiles = []
-    for tile in image.tile if image.format in ("PNG", "TIFF") else ():
-        raw_mode = tile.args if isinstance(tile.args, str) else tile.args[0]
-        if raw_mode[-4:] not in _OTHER_BYTE or raw_mode[:-4] not in ("RGB", "RGBA", "RGBX"):
-            return []
-        swapped = raw_mode[:-4] + _OTHER_BYTE[raw_mode[-4:]]
-        args = swapped if isinstance(tile.args, str) else (swapped, *tile.args[1:])
-        tiles.append(tile._replace(args=args))
-    return tiles
 
 
 def _upright(image: Image.Image) -> Image.Image:
