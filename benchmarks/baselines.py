@@ -13,6 +13,7 @@ import typer
 from common import record
 
 from mvdzoo import MultiViewDisentangler, list_models
+from mvdzoo.config import PHOTO_DIMS
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.data.public import load_public
 from mvdzoo.evaluation import evaluate
@@ -30,7 +31,7 @@ def first(dataset, count):
 
 @app.command()
 def pixels(data: Path):
-    for name in list_models():
+    for name in (name for name in list_models() if name not in PHOTO_DIMS):
         config = MultiViewDisentangler.from_pretrained(name).config
         splits = []
         for split, count in (("train", SVM_ITEMS), ("test", 10_000)):

@@ -18,6 +18,7 @@ from mvdzoo import MultiViewDisentangler, report
 from mvdzoo.checkpoints.cards import CARD
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER, registry
 from mvdzoo.checkpoints.storage import Checkpoint
+from mvdzoo.config import PHOTO_DIMS
 from mvdzoo.data.public import load_public
 from mvdzoo.files import write_atomically
 
@@ -41,6 +42,7 @@ def texts():
     environment.filters["median"] = statistics.median
     environment.globals |= {
         "zoo": registry(),
+        "general": PHOTO_DIMS,  # models that no data set trained
         "results": {path.stem: json.loads(path.read_bytes()) for path in RESULTS.glob("*.json")},
         "published": json.loads((ROOT / "benchmarks/published.json").read_bytes()),
     }
@@ -70,7 +72,7 @@ def draw_pictures(name, data):
 def main(data: Annotated[Path | None, typer.Argument()] = None):
     for path, text in texts().items():
         write_atomically(path, text)
-    for name in registry() if data else ():
+    for name in registry().keys() - PHOTO_DIMS if data else ():
         draw_pictures(name, data)
 
 

@@ -26,7 +26,7 @@ def assign(encoding: Encoding, names: tuple[str, ...], n_clusters: int | None = 
     else:
         from mvdzoo.clustering.grouping import group  # scikit-learn is slow to import
 
-        clusters = group(encoding.consistent, n_clusters)
+        clusters = group(encoding.consistent, n_clusters, encoding.colour_dim)
         sureness = support(encoding.consistent, clusters)
         names = tuple(map(str, range(len(clusters.bincount()))))
     return Assignment(clusters, sureness * encoding.familiarity.nan_to_num(1), names)

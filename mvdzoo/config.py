@@ -14,7 +14,8 @@ from torch import Tensor
 
 from mvdzoo.fields import require_int
 
-ENCODER_KINDS = ("compact", "resnet18", "resnet34", "timm")
+PHOTO_DIMS = {"photos": 1899, "photos-small": 747}  # of the features of these zoo encoders
+ENCODER_KINDS = ("compact", "resnet18", "resnet34", "timm", *PHOTO_DIMS)
 SCALINGS = ("standard", "root", "tf-idf")
 MAX_PICTURE_SIZE = 1024
 MAX_VIEWS = 1024
@@ -84,6 +85,7 @@ class EncoderConfig:
     frozen: bool = False  # the backbone's weights come from the Hub, not from the checkpoint
     revision: str | None = None
     sha256: str | None = None
+    damped: int = 0  # directions that the projection of a photo encoder can shrink
 
     def __post_init__(self) -> None:
         if self.kind not in ENCODER_KINDS:
@@ -92,10 +94,17 @@ class EncoderConfig:
             raise ValueError("encoder kind 'timm' goes with a backbone name, and no other does")
         _require_layers("encoder widths", self.widths, 4, 512)
         require_int("encoder dim", self.dim, 2, MAX_WIDTH)
+        require_int("damped", self.damped, 0, self.dim)
+        if self.of_photos and not (self.frozen and self.dim == PHOTO_DIMS[self.kind]):
+            raise ValueError(f"encoder {self.kind!r} is frozen, with dim {PHOTO_DIMS[self.kind]}")
+
+    @property
+    def of_photos(self) -> bool:
+        return self.kind in PHOTO_DIMS
 
     @property
     def pretrained(self) -> bool:
-        return self.kind == "timm"
+        return self.kind == "timm" or self.of_photos
 
 
 @dataclass(frozen=True)

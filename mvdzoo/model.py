@@ -27,6 +27,7 @@ class Encoding:
     probs: Tensor  # [N, 0] if the model has no fixed clusters
     specific: dict[str, Tensor]  # empty if it has no specific code
     familiarity: Tensor
+    colour_dim: int = 0  # the last numbers of a photo model's consistent code describe colour
 
 
 class MultiViewDisentangler(DisentanglerNetwork):
@@ -90,8 +91,12 @@ class MultiViewDisentangler(DisentanglerNetwork):
         return join(map(items.network.consistent, items.item_features()), len(items))
 
     def encode_specific(self, x: Any) -> dict[str, Tensor]:
-        """{view: [N, d]}: what only that view has. Rows are NaN where the view is missing."""
-        self.require_decoders()
+        """{view: [N, d]}: what only that view has. Rows are NaN where the view is missing.
+
+        A photo model without decoders gives what each picture has beyond its item's mean.
+        """
+        if not self.config.encoder.of_photos:
+            self.require_decoders()
         return self._encode(x, specific=True, familiarity=False).specific
 
     @torch.no_grad()
@@ -103,7 +108,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
         if n_clusters is not None or self.clusters is None:
             from mvdzoo.clustering.grouping import group  # scikit-learn is slow to import
 
-            return group(self.encode_consistent(x), n_clusters)
+            return group(self.encode_consistent(x), n_clusters, self.code_colour_dim)
         items = Pass(self, x, self.show_progress)
         return join(map(items.network.require_clusters().ids, items.item_features()), len(items))
 
@@ -141,6 +146,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
         items = Pass(self, x, self.show_progress)
         network, clusters = items.network, items.network.clusters
         decoders = network.decoders if specific else None
+        poses = specific and network.config.encoder.of_photos
         consistent, probs, familiar = (Rows(len(items)) for _ in range(3))
         latents = {view: Rows(len(items)) for view in items.inputs.view_names}
         for batch, features in items:
@@ -148,15 +154,21 @@ class MultiViewDisentangler(DisentanglerNetwork):
             consistent.add(network.consistent(shared))
             probs.add(batch_probs := clusters.probs(shared) if clusters else shared[:, :0])
             familiar.add(network.familiarity_of(features) if familiarity else shared[:, :0])
-            if decoders:
-                found = decoders.latents(batch, batch_probs.argmax(1))
+            if decoders or poses:
+                found = (
+                    decoders.latents(batch, batch_probs.argmax(1))
+                    if decoders
+                    else network.poses(features)
+                )
                 for view, rows in latents.items():
                     rows.add(found.spread(view))
-        codes = {}
+        codes = {view: rows.tensor for view, rows in latents.items()} if poses else {}
         if decoders:  # the flow is many small operations, so it runs once and not per batch
             ids = probs.tensor.argmax(1)
             codes = {v: decoders.specific(v, rows.tensor, ids) for v, rows in latents.items()}
-        return Encoding(consistent.tensor, probs.tensor, codes, familiar.tensor)
+        return Encoding(
+            consistent.tensor, probs.tensor, codes, familiar.tensor, self.code_colour_dim
+        )
 
     @torch.no_grad()
     def generate(

@@ -6,13 +6,15 @@ from helpers import ROOT, accuracy, python
 
 from mvdzoo import MultiViewDisentangler, list_models
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
+from mvdzoo.config import PHOTO_DIMS
 from mvdzoo.data.public import load_public, load_sample
 from mvdzoo.evaluation import clustering_scores, evaluate
 from mvdzoo.evaluation.scores import k_means_scores
 from mvdzoo.retraining import name_clusters
 from mvdzoo.training import load_recipe
 
-ZOO = [pytest.param(n, marks=pytest.mark.backbone) if n == "eth-80" else n for n in list_models()]
+TRAINED = [name for name in list_models() if name not in PHOTO_DIMS]
+ZOO = [pytest.param(n, marks=pytest.mark.backbone) if n == "eth-80" else n for n in TRAINED]
 load = MultiViewDisentangler.from_pretrained
 
 
@@ -29,7 +31,7 @@ def test_every_model_follows_its_recipe_and_recognises_what_it_draws(name):
     assert accuracy(model.cluster(model.generate(asked, seed=0)), asked) > 0.6
 
 
-@pytest.mark.parametrize("name", [name for name in list_models() if name != "eth-80"])
+@pytest.mark.parametrize("name", [name for name in TRAINED if name != "eth-80"])
 def test_one_item_alone_gets_the_code_that_it_gets_in_a_batch(name):
     model = load(name)
     view, pictures = next(iter(model.generate(range(10), seed=0).items()))

@@ -7,26 +7,67 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.clustering.partition import estimate_n_clusters, partition
+from mvdzoo.clustering.k_means import k_means
+from mvdzoo.clustering.neighbours import most_similar
+from mvdzoo.clustering.partition import estimate_n_clusters
+from mvdzoo.clustering.spectral import spectral_partition
 from mvdzoo.config import MAX_CLUSTERS
 from mvdzoo.fields import require_int
+from mvdzoo.pieces import in_pieces
 
 logger = logging.getLogger("mvdzoo")
+_SAMPLE = 2500
+_VOTERS = 5
+_COLOUR_SHARE = 0.17  # colour finds a product again, but in full it would sort things by colour
 
 
-def group(codes: Tensor, n_clusters: int | None = None) -> Tensor:
-    """A cluster id per row. The same codes give the same groups."""
+def group(codes: Tensor, n_clusters: int | None = None, colour_dim: int = 0) -> Tensor:
+    """A cluster id per row, the largest cluster first. The same codes give the same groups.
+
+    The last `colour_dim` numbers of a code describe colour.
+    """
     if n_clusters is not None:
         require_clusters_fit(len(codes), n_clusters)
-    if len(codes) < 3 or n_clusters == 1:
+    if len(codes) < 3 or n_clusters in (1, len(codes)):
         return torch.arange(len(codes), device=codes.device) % (n_clusters or 1)
-    points = F.normalize(codes).cpu()
+    points = grouping_points(codes, colour_dim).cpu()
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         if n_clusters is None:
             n_clusters = estimate_n_clusters(points, neighbours=10, smoothing=2)
             logger.warning("Estimated %d clusters. Pass n_clusters to choose.", n_clusters)
-        return partition(points, n_clusters, neighbours=10, smoothing=2).to(codes.device)
+        clusters = sampled_partition(points, n_clusters)
+    return (
+        clusters.bincount()
+        .argsort(descending=True, stable=True)
+        .argsort()[clusters]
+        .to(codes.device)
+    )
+
+
+def grouping_points(codes: Tensor, colour_dim: int) -> Tensor:
+    """Centred unit vectors."""
+
+    def weighed(rows: Tensor) -> Tensor:
+        kind, colour = rows.float().split([rows.shape[1] - colour_dim, colour_dim], 1)
+        return torch.cat([F.normalize(kind), _COLOUR_SHARE * F.normalize(colour)], 1)
+
+    points = in_pieces(weighed, codes.shape[1], codes)
+    points -= points.mean(0)
+    return points.div_(points.norm(dim=1, keepdim=True).clamp_min(1e-6))
+
+
+def sampled_partition(points: Tensor, n_clusters: int) -> Tensor:
+    """A sample is clustered spectrally, and each other item joins its nearest ones in it."""
+    if len(points) <= _SAMPLE:
+        return spectral_partition(points, n_clusters)
+    if n_clusters > _SAMPLE // (2 * _VOTERS):  # the sample would miss whole clusters
+        return k_means(points, n_clusters, restarts=1)
+    chosen = torch.randperm(len(points))[:_SAMPLE]
+    known = spectral_partition(points[chosen], n_clusters)
+    votes = known[most_similar(points, points[chosen], _VOTERS)]
+    winners = (votes[:, :, None] == votes[:, None]).sum(2).argmax(1, keepdim=True)
+    return votes.gather(1, winners)[:, 0].index_copy(0, chosen, known)
 
 
 def require_clusters_fit(n_items: int, n_clusters: int) -> None:

@@ -1,11 +1,13 @@
 """Encoders made from timm models."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 import timm
 import torch
+from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 from torch.nn import functional as F
 from typing_extensions import Self
@@ -40,10 +42,38 @@ def _weights_file(settings: EncoderConfig) -> Path:
     repo = getattr(_pretrained_cfg(str(settings.backbone)), "hf_hub_id", None)
     if not repo:
         raise ValueError(f"The backbone {settings.backbone!r} has no weights on the Hub.")
-    path = download_file(repo, WEIGHTS, settings.revision)
-    if settings.sha256:
-        require_hash(path, settings.sha256)
+    return pinned_file(repo, WEIGHTS, settings.revision, settings.sha256)
+
+
+def pinned_file(repo: str, name: str, revision: str | None, sha256: str | None) -> Path:
+    try:
+        path = download_file(repo, name, revision)
+    except OSError as error:
+        raise type(error)(
+            "This model's backbone is not in the Hugging Face cache, and could not be downloaded. "
+            f"Load the model once with a connection, or copy that cache (HF_HOME) here. {error}"
+        ) from error
+    if sha256:
+        require_hash(path, sha256)
     return path
+
+
+def whole_patches(name: str, size: int) -> int:
+    """The least side from `size` up that leaves no part of the picture out of the patches."""
+    _pretrained_cfg(name)
+    with torch.device("meta"):
+        network = timm.create_model(name)
+    patch = getattr(getattr(network, "patch_embed", None), "patch_size", 1)
+    patch = patch if isinstance(patch, int) else patch[0]
+    return int(math.ceil(size / patch) * patch)
+
+
+def create_pretrained(name: str, size: int, state: dict[str, Tensor]) -> Any:
+    """A vision transformer that takes over these tensors, so none is drawn at random first."""
+    with torch.device("meta"):
+        network = timm.create_model(name, num_classes=0, img_size=size, weight_init="skip")
+    network.load_state_dict(checkpoint_filter_fn(state, network), assign=True)
+    return network
 
 
 def _create(settings: EncoderConfig, size: int, pretrained: bool) -> Any:
@@ -56,9 +86,9 @@ def _create(settings: EncoderConfig, size: int, pretrained: bool) -> Any:
     return timm.create_model(name, **options)
 
 
-def _features(network: Any, pictures: Tensor) -> Tensor:
+def standardised(network: Any, pictures: Tensor) -> Tensor:
     mean, std = (pictures.new_tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))
-    return cast(Tensor, network((pictures - mean.view(-1, 1, 1)) / std.view(-1, 1, 1)))
+    return (pictures - mean.view(-1, 1, 1)) / std.view(-1, 1, 1)
 
 
 def _feature_dim(network: Any) -> int:
@@ -80,7 +110,7 @@ class TimmBackbone(PictureEncoder):
         self.network.load_state_dict(pretrained.state_dict())
 
     def forward(self, pictures: Tensor) -> Tensor:
-        return _features(self.network, pictures)
+        return cast(Tensor, self.network(standardised(self.network, pictures)))
 
 
 class FrozenBackbone(PictureEncoder):
@@ -100,7 +130,7 @@ class FrozenBackbone(PictureEncoder):
         return super().train(False)
 
     def forward(self, pictures: Tensor) -> Tensor:
-        semantic = F.normalize(_features(self.network, pictures))
+        semantic = F.normalize(self.network(standardised(self.network, pictures)))
         return torch.cat([semantic, _colour_histogram(pictures)], 1)
 
     def own_layers(self) -> nn.Module:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from mvdzoo.config import ClustersConfig, ModelConfig, VaeConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.networks.clusters import Clusters
+from mvdzoo.networks.damping import Damping
 from mvdzoo.networks.decoders import Decoders
 from mvdzoo.networks.encoder import Encoder
 from mvdzoo.networks.kernel_encoder import KernelEncoder
@@ -24,7 +25,10 @@ class DisentanglerNetwork(nn.Module):
         self.config = config
         leading = (config.vector_views or config.views)[0]
         self.encoder: Encoder = encoder or resolve_name(leading.encoder)(config)
-        self.projection = nn.Linear(self.encoder.dim, config.encoder.dim)
+        dim, settings = self.encoder.dim, config.encoder
+        self.projection: nn.Linear | Damping = (
+            Damping(dim, settings.damped) if settings.of_photos else nn.Linear(dim, settings.dim)
+        )
         self.clusters: Clusters | None = None
         self.decoders: Decoders | None = None
         if config.clusters:
@@ -35,6 +39,11 @@ class DisentanglerNetwork(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.projection.weight.device
+
+    @property
+    def code_colour_dim(self) -> int:
+        """How many of the consistent code's last numbers describe colour alone."""
+        return self.encoder.colour_dim if self.config.encoder.of_photos else 0
 
     def add_clusters(self, settings: ClustersConfig) -> Clusters:
         self.config = replace(self.config, clusters=settings)
@@ -68,12 +77,17 @@ class DisentanglerNetwork(nn.Module):
         projected = cast(Tensor, self.projection(features))
         return self.clusters.consistent(projected, features) if self.clusters else projected
 
+    def poses(self, features: Batch) -> Batch:
+        """What each picture's features have beyond the mean of its item's."""
+        shared = features.mean()
+        return features.map(lambda view, rows: rows - features.select(view, shared))
+
     def familiarity_of(self, features: Batch) -> Tensor:
         """NaN if the model did not store what its training data looked like."""
         if isinstance(self.encoder, KernelEncoder):
             return self.encoder.familiarity(features)
         if self.clusters is None or self.clusters.familiarity is None:
-            return torch.full((len(features),), torch.nan, device=self.device)
+            return features.map(lambda _, x: self.encoder.familiarity(x)[:, None]).mean()[:, 0]
         points = features.map(lambda _, rows: self.encoder.semantic(rows))
         return cast(Tensor, self.clusters.familiarity(points, self.config.vae_index))
 

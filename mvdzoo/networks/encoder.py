@@ -30,6 +30,10 @@ class Encoder(nn.Module):
         """The features that may decide a cluster, at unit length."""
         return F.normalize(features[..., : self.dim - self.colour_dim], dim=-1)
 
+    def familiarity(self, features: Tensor) -> Tensor:
+        """Of each value, as far as the encoder alone can tell. NaN if it cannot."""
+        return features.new_full((len(features),), torch.nan)
+
     def prepare_training(self) -> None:
         """Set up a newly built encoder for its first training."""
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from mvdzoo.config import ModelConfig
+from mvdzoo.config import PHOTO_DIMS, ModelConfig
 from mvdzoo.networks.compact import CompactEncoder
 from mvdzoo.networks.encoder import PictureEncoder
 
@@ -12,6 +12,10 @@ def build(config: ModelConfig) -> PictureEncoder:
     encoder: PictureEncoder
     if settings.kind == "compact":
         encoder = CompactEncoder(config.channels, config.size, settings.widths)
+    elif settings.kind in PHOTO_DIMS:
+        from mvdzoo.networks.photos import PhotoEncoder
+
+        encoder = PhotoEncoder(settings.kind, config.size)
     elif settings.kind == "timm":
         from mvdzoo.networks.backbones import FrozenBackbone, TimmBackbone
 
