@@ -17,11 +17,13 @@ from mvdzoo.fields import require_int
 PHOTO_DIMS = {"photos": 1899, "photos-small": 747}  # of the features of these zoo encoders
 ENCODER_KINDS = ("compact", "resnet18", "resnet34", "timm", *PHOTO_DIMS)
 SCALINGS = ("standard", "root", "tf-idf")
-MAX_PICTURE_SIZE = 1024
+VAE_KINDS = ("plain", "styled")
+SMALLEST_DRAWN_SIZE, MAX_PICTURE_SIZE = 8, 1024
 MAX_VIEWS = 1024
 MAX_CLUSTERS = 10_000
 MAX_WIDTH = 4096
 MAX_VAE_WEIGHTS = 200_000_000
+_CLEARLY_CLOSER = 0.95
 
 
 def _require_layers(name: str, widths: tuple[int, ...], fewest: int, widest: int) -> None:
@@ -157,21 +159,69 @@ class ClustersConfig:
 class VaeConfig:
     size: int = 28  # side of the generated pictures
     dim: int = 12
-    widths: tuple[int, ...] = ()  # stride-2 convolutions
+    widths: tuple[int, ...] = ()  # of convolutions: finest first if plain, coarsest if styled
     hidden: tuple[int, ...] = (384, 256)  # dense layers behind them
+    kind: str = "plain"
+    prior: int = 0  # Gaussians per cluster that samples come from. 0: from the flow
 
     def __post_init__(self) -> None:
-        require_int("VAE size", self.size, 8, MAX_PICTURE_SIZE)
+        require_int("VAE size", self.size, SMALLEST_DRAWN_SIZE, MAX_PICTURE_SIZE)
         require_int("VAE dim", self.dim, 2, 256)
-        _require_layers("VAE widths", self.widths, 0, 512)
+        if self.kind not in VAE_KINDS:
+            raise ValueError(f"VAE kind {self.kind!r} is not one of {VAE_KINDS}")
+        require_int("VAE prior", self.prior, 0, 1024)
+        _require_layers("VAE widths", self.widths, int(self.kind == "styled"), 512)
         _require_layers("VAE hidden sizes", self.hidden, 1, MAX_WIDTH)
-        if self.size % 2 ** len(self.widths):
-            raise ValueError(f"VAE size {self.size} must divide by {2 ** len(self.widths)}")
+        if self.size % self.size_step:
+            raise ValueError(f"VAE size {self.size} must divide by {self.size_step}")
+
+    @property
+    def size_step(self) -> int:
+        return 1 << len(self.widths) if self.kind == "plain" else 1
+
+    @property
+    def halvings(self) -> int:
+        """A styled VAE halves the side until it is closest to 4 pixels."""
+        return len(self.widths) if self.kind == "plain" else max(2, round(math.log2(self.size / 4)))
 
     def inner_shape(self, channels: int) -> tuple[int, int, int]:
         """Height, width and channels between the convolutions and the dense layers."""
-        side = self.size >> len(self.widths)
+        if self.kind == "styled":
+            side = math.ceil(self.size / 2**self.halvings)
+            return side, side, 64
+        side = self.size >> self.halvings
         return side, side, (channels, *self.widths)[-1]
+
+
+@dataclass(frozen=True)
+class Check:
+    """How far a model's pictures of held-out items are from the real ones, beside baselines."""
+
+    job: str  # "reconstruct" or "complete"
+    view: str
+    items: int
+    distance: float
+    baselines: dict[str, float] = field(hash=False)
+
+    def __post_init__(self) -> None:
+        if self.job not in ("reconstruct", "complete") or not self.baselines:
+            raise ValueError("a check needs the job 'reconstruct' or 'complete', and a baseline")
+
+    @property
+    def passed(self) -> bool:
+        return self.distance < _CLEARLY_CLOSER * min(self.baselines.values())
+
+    @property
+    def summary(self) -> str:
+        pictures = "Completed" if self.job == "complete" else "Reconstructed"
+        verdict = (
+            "beat their baselines" if self.passed else "are not clearly better than a baseline"
+        )
+        others = " and ".join(f"{value:.2f} for {name}" for name, value in self.baselines.items())
+        return (
+            f"{pictures} pictures of view {self.view!r} {verdict}: their distance from "
+            f"{self.items} held-out pictures is {self.distance:.2f}, against {others}."
+        )
 
 
 @dataclass(frozen=True)
@@ -182,6 +232,7 @@ class ModelConfig:
     clusters: ClustersConfig | None = None
     vae: VaeConfig | None = None  # None: no decoders
     kernels: tuple[KernelConfig, ...] = ()  # one per view, if any view is a feature vector
+    checks: tuple[Check, ...] = ()  # of the decoders
 
     def __post_init__(self) -> None:
         require_int("the number of views", len(self.views), 1, MAX_VIEWS)
@@ -198,7 +249,8 @@ class ModelConfig:
             widest = max(self.vae.hidden)
             inputs = math.prod(self.vae.inner_shape(self.channels))
             inputs += len(self.vae.hidden) * (widest + len(self.clusters.names))
-            if 2 * len(self.vae_views) * widest * inputs > MAX_VAE_WEIGHTS:
+            prior = len(self.clusters.names) * (self.vae.prior + self.vae.dim) * self.vae.dim
+            if len(self.vae_views) * (2 * widest * inputs + prior) > MAX_VAE_WEIGHTS:
                 raise ValueError(f"the VAEs would pass the limit of {MAX_VAE_WEIGHTS:,} weights")
 
     @cached_property
@@ -237,6 +289,11 @@ class ModelConfig:
 
     def view(self, name: str) -> View:
         return self.views[self.vae_index(name)]
+
+    def failed(self, job: str, view: str) -> Check | None:
+        """The check that this view's pictures failed at this job, if there is one."""
+        own = (c for c in self.checks if c.job == job and (self.poses or c.view == view))
+        return next((check for check in own if not check.passed), None)
 
     def own_name(self, name: str) -> str:
         """The model's spelling of a view's name: people vary the case of "front"."""

@@ -1,5 +1,6 @@
 """Generating views from cluster ids and specific codes, and completing missing ones."""
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -8,17 +9,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mvdzoo.config import ModelConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.dataset import examples
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.inference import Pass
+from mvdzoo.networks.carrier import Carrier
 from mvdzoo.networks.decoders import Decoders
 from mvdzoo.networks.disentangler import DisentanglerNetwork
 from mvdzoo.networks.linear_decoders import LinearDecoders
 from mvdzoo.pieces import Rows, in_pieces, join
 
+logger = logging.getLogger("mvdzoo")
 MAX_GENERATED_VALUES = 2**31  # 8 GiB of float32
-_SAMPLING_SCALE = 0.85  # the prior's tails hold the training data's oddest pictures
+_SAMPLING_SCALE = 0.85  # the flow's tails hold the training data's oddest pictures
 
 
 def generate(
@@ -34,15 +38,19 @@ def generate(
         given = None if specific is None else _checked_codes(network, specific, len(clusters))
         return decoders.generate(clusters, given, seed)
     if specific is None:
-        codes = _sampled_codes(network, len(clusters), seed)
+        latents = _sampled_latents(network, clusters, seed)
     else:
-        codes = _checked_codes(network, specific, len(clusters))
+        latents = _inverted(decoders, _checked_codes(network, specific, len(clusters)), clusters)
+    _warn_of_failed(network.config, "reconstruct", views)
+    if decoders.carrier is None:
+        return _decode(decoders, clusters, latents, views)
 
-    def invert(view: str, values: Tensor) -> Tensor:
-        flow = decoders.vae(view).flow
-        return in_pieces(flow.inverse, flow.width, values, codes.select(view, clusters))
+    def draw(view: str, values: Tensor) -> Tensor:
+        vae = decoders.vae(view)
+        return in_pieces(vae.generate, vae.width, values, latents.select(view, clusters))
 
-    return _decode(decoders, clusters, codes.map(invert), views)
+    drawn = latents.map(draw)
+    return _with_known(network, drawn, _carry(decoders, decoders.carrier, drawn, views))
 
 
 def complete(items: Pass) -> dict[str, Tensor]:
@@ -52,21 +60,25 @@ def complete(items: Pass) -> dict[str, Tensor]:
         head = network.require_clusters().head
         return decoders.complete(items, len(items), head, incomplete_views(items.inputs))
     results = {view: Rows(len(items)) for view in incomplete_views(items.inputs)}
+    _warn_of_failed(network.config, "complete", list(results))
     for batch, features in items if results else ():
-        shared = features.mean()
+        for view, values in fill_in(network, batch, features.mean(), list(results)).items():
+            results[view].add(values)
+    return {view: rows.tensor for view, rows in results.items()}
+
+
+def fill_in(
+    network: DisentanglerNetwork, batch: Batch, shared: Tensor, views: Sequence[str]
+) -> dict[str, Tensor]:
+    """`views` of every item, from its prepared values and their mean features."""
+    decoders = network.require_decoders()
+    if decoders.carrier is None:
         clusters = network.require_clusters().ids(shared)
         latents = decoders.latents(batch, clusters)
-        generated = _decode(decoders, clusters, latents, list(results), network.projection(shared))
-        derived = network.config.derived(batch.values)
-        for view, rows in results.items():
-            for known, source in (
-                (derived, network.config.view(view).source),
-                (batch.values, view),
-            ):
-                if source and view in known and len(known[view]):
-                    generated[view][batch.has(source)] = decoders.vae(view).target(known[view])
-            rows.add(generated[view])
-    return {view: rows.tensor for view, rows in results.items()}
+        generated = _decode(decoders, clusters, latents, views, network.projection(shared))
+    else:
+        generated = _carry(decoders, decoders.carrier, batch, views)
+    return _with_known(network, batch, generated)
 
 
 def incomplete_views(inputs: Inputs) -> list[str]:
@@ -86,6 +98,54 @@ def targets(network: DisentanglerNetwork, x: Any, view: str) -> Tensor:
     return join((batch.spread(view).cpu() for batch in own), len(inputs))
 
 
+def _warn_of_failed(config: ModelConfig, job: str, views: Sequence[str]) -> None:
+    for check in dict.fromkeys(filter(None, (config.failed(job, view) for view in views))):
+        logger.warning(check.summary)
+
+
+def _with_known(
+    network: DisentanglerNetwork, known: Batch, generated: dict[str, Tensor]
+) -> dict[str, Tensor]:
+    """What an item has, or what follows from it exactly, replaces what was generated."""
+    derived = network.config.derived(known.values)
+    for view, values in generated.items():
+        for exact, source in ((derived, network.config.view(view).source), (known.values, view)):
+            if source and view in exact and len(exact[view]):
+                values[known.has(source)] = network.require_decoders().vae(view).target(exact[view])
+    return generated
+
+
+def _carry(
+    decoders: Decoders, carrier: Carrier, known: Batch, views: Sequence[str]
+) -> dict[str, Tensor]:
+    """Each of `views` out of the first view that an item has. Left empty where it is known."""
+
+    def draw(source: str, view: str, values: Tensor) -> Tensor:
+        ids = values.new_ones(len(values), dtype=torch.long)
+        pair = ids * decoders.vae_index(source), ids * decoders.vae_index(view)
+        drawn: Tensor = carrier(decoders.vae(source).target(values), *pair)
+        return drawn[:, : decoders.vae(view).shape[0]].clamp(0, 1)
+
+    carried, device = {}, known.present.device
+    for view in views:
+        carried[view] = torch.empty(len(known), *decoders.vae(view).shape, device=device)
+        lacking = ~known.has(view) if view in known.values else known.present.any(1)
+        for source in sorted(known.values, key=decoders.vae_index):
+            if (rows := lacking & known.has(source)).any():
+                given = known.values[source][known.select(source, rows)]
+                carried[view][rows] = in_pieces(partial(draw, source, view), carrier.width, given)
+                lacking &= ~rows
+    return carried
+
+
+def _inverted(decoders: Decoders, codes: Batch, clusters: Tensor) -> Batch:
+    def invert(view: str, values: Tensor) -> Tensor:
+        flow = decoders.vae(view).flow
+        return in_pieces(flow.inverse, flow.width, values, codes.select(view, clusters))
+
+    return codes.map(invert)
+
+
 def _decode(
     decoders: Decoders,
     clusters: Tensor,
@@ -100,6 +160,7 @@ def _decode(
         known = torch.stack(list(filled.values()), 1), latents.present, clusters
         hint = () if consistent is None else (consistent,)
         completer = decoders.completer
+        assert completer is not None
         predicted = in_pieces(partial(completer, vaes), completer.width * len(vaes), *known, *hint)
         for view in views:
             guess = predicted[:, decoders.vae_index(view)]
@@ -153,12 +214,15 @@ def _checked_codes(network: DisentanglerNetwork, specific: Mapping[str, Any], co
     return Batch.from_stacked(codes, torch.stack(list(codes.values()))[present.T], present)
 
 
-def _sampled_codes(network: DisentanglerNetwork, count: int, seed: int | None) -> Batch:
-    """Random codes. Fixed views follow the first one, so that all show one item."""
-    config = network.config
+def _sampled_latents(network: DisentanglerNetwork, clusters: Tensor, seed: int | None) -> Batch:
+    """Random latents. Fixed views follow the first one, so that all show one item."""
+    config, decoders = network.config, network.require_decoders()
     views = config.view_names if config.poses else config.view_names[:1]
+    prior = decoders.prior(views[0])
     generator = None if seed is None else torch.Generator().manual_seed(seed)
     # Sampled on the CPU, so that a seed gives the same pictures on every device.
-    noise = torch.randn(len(views), count, network.require_decoders().dim, generator=generator)
-    noise = noise.mul_(_SAMPLING_SCALE).to(network.device)
-    return Batch.whole(dict(zip(views, noise, strict=True)))
+    noise = torch.randn(len(views), len(clusters), decoders.dim + bool(prior), generator=generator)
+    samples = Batch.whole(dict(zip(views, noise.to(network.device), strict=True)))
+    if prior:
+        return samples.map(lambda _, rows: in_pieces(prior.sample, prior.width, rows, clusters))
+    return _inverted(decoders, samples.map(lambda _, rows: rows * _SAMPLING_SCALE), clusters)

@@ -46,6 +46,7 @@ def name_clusters(
     mlps = [module for module in model.modules() if isinstance(module, ConditionedMlp)]
     clusters = model.require_clusters()
     shifts = (shift for mlp in mlps for shift in mlp.shifts)
-    for tensor in (clusters.head.weight, clusters.head.bias, clusters.anchors, *shifts):
+    priors = model.decoders.priors.buffers() if model.decoders else ()
+    for tensor in (clusters.head.weight, clusters.head.bias, clusters.anchors, *shifts, *priors):
         tensor.copy_(tensor[order])
     model.cluster_names = tuple(classes)

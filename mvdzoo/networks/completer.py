@@ -11,11 +11,11 @@ _WIDTH = 192
 class Completer(nn.Module):
     width = 3 * _WIDTH  # for each view
 
-    def __init__(self, n_vaes: int, dim: int, consistent_dim: int, n_clusters: int) -> None:
+    def __init__(self, n_vaes: int, dim: int, consistent_dim: int | None, n_clusters: int) -> None:
         super().__init__()
         self.readers = nn.Parameter(torch.randn(n_vaes, dim, _WIDTH) / dim**0.5)
         self.tags = nn.Parameter(torch.zeros(n_vaes, _WIDTH))
-        self.consistent = nn.Linear(consistent_dim, _WIDTH, bias=False)
+        self.consistent = nn.Linear(consistent_dim, _WIDTH, bias=False) if consistent_dim else None
         self.mlp = ConditionedMlp((_WIDTH, _WIDTH, _WIDTH, n_vaes * dim), n_clusters)
 
     def forward(
@@ -28,12 +28,12 @@ class Completer(nn.Module):
     ) -> Tensor:
         """From `latents` [N, V, d], which came from `vaes` [V], to one per VAE [N, n_vaes, d].
 
-        The consistent code helps where there is one. An all-zero code counts as none.
+        The consistent code helps where it was built for one. An all-zero code counts as none.
         """
         read = torch.einsum("nvd,vdw->nvw", latents, self.readers[vaes])
         weights = present / present.sum(1, keepdim=True).clamp_min(1)
         pooled = ((read + self.tags[vaes]).relu() * weights[..., None]).sum(1)
-        if consistent is not None:
+        if consistent is not None and self.consistent is not None:
             pooled = pooled + self.consistent(consistent)
         predicted: Tensor = self.mlp(pooled, clusters).unflatten(1, self.readers.shape[:2])
         return predicted

@@ -1,18 +1,28 @@
-"""The optional layers of stage 2: a VAE per view, and the completer."""
+"""The optional layers of stage 2: a VAE per view, and what completes missing views."""
 
 from pkgutil import resolve_name
 from typing import cast
 
 from torch import Tensor, nn
 
-from mvdzoo.config import ModelConfig
+from mvdzoo.config import ModelConfig, View
 from mvdzoo.data.batch import Batch
+from mvdzoo.networks.carrier import Carrier
 from mvdzoo.networks.completer import Completer
-from mvdzoo.networks.vae import ViewVae
+from mvdzoo.networks.prior import Prior
+from mvdzoo.networks.styled_vae import StyledVae
+from mvdzoo.networks.vae import DrawingVae, PictureVae, ViewVae
 from mvdzoo.pieces import in_pieces
 
 
+def picture_vae(config: ModelConfig, view: View) -> DrawingVae:
+    is_styled = config.vae is not None and config.vae.kind == "styled"
+    return (StyledVae if is_styled else PictureVae)(config, view)
+
+
 class Decoders(nn.Module):
+    """Fixed views of photos are completed by a carrier; all else by predicting a latent."""
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         assert config.vae is not None
@@ -20,7 +30,19 @@ class Decoders(nn.Module):
         self.dim, self.vae_index = config.vae.dim, config.vae_index
         self.vaes = nn.ModuleList(resolve_name(v.decoder)(config, v) for v in config.vae_views)
         n_clusters = len(config.clusters.names)
-        self.completer = Completer(len(self.vaes), self.dim, config.encoder.dim, n_clusters)
+        priors = (Prior(n_clusters, config.vae.prior, self.dim) for _ in self.vaes)
+        self.priors = nn.ModuleList(priors if config.vae.prior else ())
+        self.carrier: Carrier | None = None
+        self.completer: Completer | None = None
+        is_styled = all(isinstance(vae, StyledVae) for vae in self.vaes)
+        if is_styled and len(self.vaes) > 1:
+            self.carrier = Carrier(len(self.vaes), config.channels, config.vae)
+        else:
+            hint_dim = None if is_styled else config.encoder.dim
+            self.completer = Completer(len(self.vaes), self.dim, hint_dim, n_clusters)
+
+    def prior(self, view: str) -> Prior | None:
+        return cast(Prior, self.priors[self.vae_index(view)]) if self.priors else None
 
     def vae(self, view: str) -> ViewVae:
         return cast(ViewVae, self.vaes[self.vae_index(view)])

@@ -37,15 +37,35 @@ class ViewVae(nn.Module):
         return self.flow.codes(self.latents(values, clusters), clusters)
 
 
-class PictureVae(ViewVae):
+class DrawingVae(ViewVae):
+    """What the VAEs of pictures share."""
+
     def __init__(self, config: ModelConfig, view: View) -> None:
         super().__init__()
         assert config.vae is not None
         assert config.clusters is not None
-        settings, channels, n_clusters = config.vae, view.shape[0], len(config.clusters.names)
-        self.shape = channels, settings.size, settings.size
+        self.settings, self.n_clusters = config.vae, len(config.clusters.names)
+        self.shape = view.shape[0], config.vae.size, config.vae.size
+        self.inner_shape = config.vae.inner_shape(view.shape[0])
+        self.flow = ClusterFlow(config.vae.dim, self.n_clusters)
+
+    def target(self, values: Tensor) -> Tensor:
+        return resize(values if values.is_floating_point() else to_floats(values), self.shape[1])
+
+    def logits(self, latents: Tensor, clusters: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def generate(self, latents: Tensor, clusters: Tensor) -> Tensor:
+        return self.logits(latents, clusters).sigmoid_()
+
+
+class PictureVae(DrawingVae):
+    """The plain kind: dense layers, behind bare convolutions if it has any."""
+
+    def __init__(self, config: ModelConfig, view: View) -> None:
+        super().__init__(config, view)
+        settings, channels, n_clusters = self.settings, self.shape[0], self.n_clusters
         self.width = max(math.prod(view.shape), 4 * settings.size**2, *settings.hidden)
-        self.inner_shape = settings.inner_shape(channels)
         sizes = (math.prod(self.inner_shape), *settings.hidden)
         self.down, self.up = nn.Sequential(), nn.Sequential()
         for outer, inner in pairwise((channels, *settings.widths)):
@@ -54,10 +74,6 @@ class PictureVae(ViewVae):
             self.up.insert(0, nn.ReLU(inplace=True))
         self.encoder = ConditionedMlp((*sizes, 2 * settings.dim), n_clusters)
         self.decoder = ConditionedMlp((settings.dim, *reversed(sizes)), n_clusters)
-        self.flow = ClusterFlow(settings.dim, n_clusters)
-
-    def target(self, values: Tensor) -> Tensor:
-        return resize(values if values.is_floating_point() else to_floats(values), self.shape[1])
 
     def posterior(self, targets: Tensor, clusters: Tensor) -> tuple[Tensor, Tensor]:
         flat = self.down(targets).permute(0, 2, 3, 1).flatten(1)
@@ -67,6 +83,3 @@ class PictureVae(ViewVae):
     def logits(self, latents: Tensor, clusters: Tensor) -> Tensor:
         inner = self.decoder(latents, clusters).unflatten(1, self.inner_shape)
         return cast(Tensor, self.up(inner.permute(0, 3, 1, 2)))
-
-    def generate(self, latents: Tensor, clusters: Tensor) -> Tensor:
-        return self.logits(latents, clusters).sigmoid_()

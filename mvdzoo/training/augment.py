@@ -24,8 +24,8 @@ def _basis(size: int, device: torch.device) -> Tensor:
     return torch.stack([x, y, torch.ones_like(x), *waves], -1).flatten(0, 1)
 
 
-def augment(pictures: Tensor, settings: Augmentation) -> Tensor:
-    """Randomly changed float copies of uint8 pictures."""
+def augment(pictures: Tensor, settings: Augmentation, *, fill_black: bool = True) -> Tensor:
+    """Randomly changed float copies of uint8 pictures. Outside them is black, or their border."""
     count, _, size, _ = pictures.shape
     device = pictures.device
     changed = torch.rand(count, device=device) >= settings.untouched
@@ -46,6 +46,7 @@ def augment(pictures: Tensor, settings: Augmentation) -> Tensor:
     weights[:, :, 0] *= 1 - 2 * chance(settings.flip)[:, None].float()
     grid = (weights.mT.flatten(0, 1) @ _basis(size, device).T).view(count, 2, size, size)
     grid = grid.permute(0, 2, 3, 1)
+    grid = grid if fill_black else grid.clamp(1 / size - 1, 1 - 1 / size)
 
     # Bilinear sampling alone would blur every thin edge in training, and none in use.
     result = to_floats(pictures)

@@ -18,7 +18,8 @@ from mvdzoo.data.inputs import Inputs
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.training import planning
+from mvdzoo.training import planning, sight
+from mvdzoo.training.decoder_plan import with_base_decoders, with_draw_size
 from mvdzoo.training.folder import finish, require_free
 from mvdzoo.training.recipe import DECODER_STAGES, ENCODER_STAGES, Recipe, load_recipe
 from mvdzoo.training.run import Run, process_group
@@ -42,6 +43,7 @@ def fit(
     recipe: PathLike | Recipe | None = None,
     balanced: bool | None = None,
     decoders: bool = True,
+    draw_size: int | None = None,
     effort: float = 1.0,
     max_minutes: float | None = None,
     device: DeviceLike = None,
@@ -61,6 +63,7 @@ def fit(
         recipe: A bundled recipe's name, a TOML file or a `Recipe`. By default it fits the data.
         balanced: Whether the clusters are known to be of about one size.
         decoders: False trains stage 1 alone, for those who only cluster and search.
+        draw_size: The side of drawn pictures. By default the recipe's, or the data's if smaller.
         effort: Multiplies the length of every stage.
         max_minutes: Shorten the stages to end in about this time. Such a run does not repeat.
         device: By default CUDA where there is one.
@@ -104,6 +107,10 @@ def fit(
             settings = replace(settings, balanced=balanced)
         _require_enough(len(dataset), settings.n_clusters)
         settings = settings.scaled(effort).without(*(() if decoders else DECODER_STAGES))
+        if "specific" in settings.stages:
+            config, settings = with_draw_size(dataset, config, settings, draw_size, base is None)
+            if settings.pretrained_loss:
+                sight.weights_file()  # a failed download must not wait for the end of stage 1
         if config.encoder.frozen:
             settings = settings.without(*ENCODER_STAGES)
 
@@ -160,11 +167,11 @@ def _plan(
         recipe = planning.with_backbone(recipe, backbone, train_backbone)
         return planning.plan_config(dataset, pictures, recipe), recipe
     old = base.config
-    of_photos = old.encoder.pretrained or (old.vae is not None and bool(old.vae.widths))
+    of_photos, is_chosen = old.encoder.pretrained or old.size > Recipe().size, recipe is not None
     recipe = recipe or load_recipe("photos-trained" if of_photos else "fine-tune")
     recipe = replace(recipe, stages=("inherit", *recipe.stages), size=old.size, encoder=old.encoder)
     n_clusters = recipe.n_clusters or base.n_clusters
-    recipe = replace(recipe, n_clusters=n_clusters, vae=old.vae or recipe.vae)
+    recipe = with_base_decoders(replace(recipe, n_clusters=n_clusters), old, is_chosen)
     return planning.plan_fine_tuning(dataset, pictures, recipe, old), recipe
 
 

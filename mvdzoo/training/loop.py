@@ -25,6 +25,10 @@ class Objective(nn.Module):
     def begin_round(self, index: int) -> None:
         """Renew what depends on the whole data set."""
 
+    def optimiser(self, weight_decay: float) -> torch.optim.Optimizer:
+        parameters = [p for p in self.parameters() if p.requires_grad]
+        return torch.optim.AdamW(parameters, weight_decay=weight_decay, fused=True)
+
 
 def optimise(
     run: Run, name: str, objective: Objective, schedule: Schedule, n_items: int, time_share: float
@@ -34,8 +38,7 @@ def optimise(
     if not steps:
         return
     objective.to(run.device)
-    parameters = [p for p in objective.parameters() if p.requires_grad]
-    optimiser = torch.optim.AdamW(parameters, weight_decay=schedule.weight_decay, fused=True)
+    optimiser = objective.optimiser(schedule.weight_decay)
     step, done, rounds_begun, losses = 0, 0.0, 0, []
     if saved := run.from_leader(lambda: run.load(name)):
         objective.load_state_dict(saved["objective"])
@@ -95,7 +98,7 @@ def optimise(
     objective.eval()
     run.reseed(name, "over")  # the steps drew other numbers in each process, and on resuming
     run.history[name] = [round(float(loss), 4) for loss in losses]
-    if not all(parameter.isfinite().all() for parameter in parameters):
+    if not all(parameter.isfinite().all() for parameter in optimiser.param_groups[0]["params"]):
         raise FloatingPointError(f"The {name} stage diverged. Lower its learning rate.")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mvdzoo.config import EncoderConfig, VaeConfig
-from mvdzoo.fields import structure
+from mvdzoo.fields import require_int, structure
 from mvdzoo.files import PathLike
 from mvdzoo.views.framing import Frame
 
@@ -19,7 +19,7 @@ else:
 RECIPES_FOLDER = Path(__file__).parent / "recipes"
 STAGES = {path.stem for path in (Path(__file__).parent / "stages").glob("[!_]*.py")}
 ENCODER_STAGES = ("contrastive", "clustering")  # which a frozen encoder skips
-DECODER_STAGES = ("specific", "flow", "completion")
+DECODER_STAGES = ("specific", "flow", "prior", "completion", "carrying", "check")
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,15 @@ class Schedule:
     learning_rate: float
     weight_decay: float = 0.05
     rounds: int = 1  # how often neighbours and pseudo-labels are renewed
+    fewest_steps: int = 0  # however few the items
 
     def steps_for(self, n_items: int) -> int:
-        return min(self.steps, math.ceil(self.epochs * math.ceil(n_items / self.batch_size)))
+        for_epochs = math.ceil(self.epochs * math.ceil(n_items / self.batch_size))
+        return min(self.steps, max(self.fewest_steps, for_epochs))
+
+    def scaled(self, effort: float) -> "Schedule":
+        steps, fewest = (math.ceil(count * effort) for count in (self.steps, self.fewest_steps))
+        return replace(self, steps=steps, fewest_steps=fewest, epochs=self.epochs * effort)
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,20 @@ class Augmentation:
     flip: float = 0.0  # this and the next two are probabilities
     erase: float = 0.3
     untouched: float = 0.15
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """How a network that draws photos is held to the real ones, beside the perceptual distance."""
+
+    depth: int = 4  # feature maps that are compared
+    pixel_weight: float = 2.0
+    critic_weight: float = 0.05
+    flip: float = 0.5  # this and the next are probabilities
+    recolour: float = 0.3
+
+    def __post_init__(self) -> None:
+        require_int("depth", self.depth, 2, 4)
 
 
 @dataclass(frozen=True)
@@ -68,7 +88,7 @@ class Recipe:
     size: int = 28
     frames: dict[str, Frame] = field(default_factory=dict)
     encoder: EncoderConfig = EncoderConfig()
-    vae: VaeConfig = VaeConfig()
+    vae: VaeConfig = VaeConfig(prior=64)
     augmentation: Augmentation = Augmentation()
 
     contrastive: Schedule = Schedule(1200, 150, 256, 5e-3, rounds=1)
@@ -88,12 +108,19 @@ class Recipe:
 
     code_weight: float = 1.0  # of the cluster in the consistent code, beside the projection
 
-    specific: Schedule = Schedule(3000, 200, 256, 3e-3, weight_decay=0.01)
+    specific: Schedule = Schedule(3000, 200, 256, 3e-3, weight_decay=0.01, fewest_steps=1000)
     kl_weight: float = 0.5
     dependence_weight: float = 50.0
     flow: Schedule = Schedule(2000, 100, 256, 4e-3, weight_decay=0.01)
 
     completion: Schedule = Schedule(3000, 60, 256, 3e-3)
+
+    # For styled VAEs, in place of `specific`, and for their carrier.
+    pretrained_loss: bool = False  # compare through a downloaded ResNet, not random filters
+    drawing: Schedule = Schedule(2500, 30, 16, 7e-3, 0.01, rounds=4, fewest_steps=600)
+    drawn: Likeness = Likeness()
+    carrying: Schedule = Schedule(2500, 30, 16, 5e-3, 0.01, rounds=4, fewest_steps=900)
+    carried: Likeness = Likeness(3, pixel_weight=0.5, critic_weight=0.004, recolour=0.7)
 
     slim_width: int | None = None  # distil a compact encoder's inner layers down to this width
     slimming: Schedule = Schedule(8000, 300, 128, 3e-3, weight_decay=0.0)
@@ -118,9 +145,7 @@ class Recipe:
         if not 0 < effort < math.inf:
             raise ValueError(f"effort must be above 0, not {effort!r}.")
         stages: dict[str, Any] = {
-            name: replace(
-                stage, steps=math.ceil(stage.steps * effort), epochs=stage.epochs * effort
-            )
+            name: stage.scaled(effort)
             for name, stage in vars(self).items()
             if isinstance(stage, Schedule)
         }

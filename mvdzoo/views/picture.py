@@ -28,7 +28,7 @@ _BATCHED_PIXELS = 64 * 64
 @dataclass(frozen=True)
 class PictureView(View):
     encoder: ClassVar[str] = "mvdzoo.networks.picture_encoders:build"
-    decoder: ClassVar[str] = "mvdzoo.networks.vae:PictureVae"
+    decoder: ClassVar[str] = "mvdzoo.networks.decoders:picture_vae"
 
     kind: str = field(default="picture", init=False)
     channels: int = 1

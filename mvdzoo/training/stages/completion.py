@@ -6,25 +6,30 @@ from torch.nn import functional as F
 
 from mvdzoo.clustering.k_means import sample_rows
 from mvdzoo.data.batch import Batch
+from mvdzoo.networks.completer import Completer
 from mvdzoo.training.loop import Objective
 from mvdzoo.training.state import Training
+from mvdzoo.training.view_pictures import held_out
 
 _MOST_PICTURES = 120_000
 _WITHOUT_CONSISTENT = 0.3  # `generate` has no consistent code to give, so it must do without too
 
 
 def train(training: Training) -> None:
-    training.run.reseed("completion")
-    training.optimise("completion", Completion(training), training.recipe.completion, 0.8)
+    if completer := training.model.require_decoders().completer:
+        items = training.store.items[~held_out(training)]
+        training.run.reseed("completion")
+        objective = Completion(training, completer, items)
+        training.optimise("completion", objective, training.recipe.completion, 0.8)
 
 
 class Completion(Objective):
     @torch.no_grad()
-    def __init__(self, training: Training) -> None:
+    def __init__(self, training: Training, completer: Completer, items: Tensor) -> None:
         super().__init__()
         model, store, decoders = training.model, training.store, training.model.require_decoders()
-        items = sample_rows(store.items, max(1, _MOST_PICTURES // len(store.view_names)))
-        self.completer, self.view_names = decoders.completer, store.view_names
+        items = sample_rows(items, max(1, _MOST_PICTURES // len(store.view_names)))
+        self.completer, self.view_names = completer, store.view_names
         self.clusters, self.present = training.clusters[items], store.present[items]
         self.vaes = items.new_tensor([decoders.vae_index(view) for view in store.view_names])
 

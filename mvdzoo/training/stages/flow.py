@@ -6,8 +6,8 @@ from torch import Tensor
 from mvdzoo.networks.flow import ClusterFlow
 from mvdzoo.training.loop import Objective, optimise
 from mvdzoo.training.losses import flow_loss
-from mvdzoo.training.stages.specific import Specific
 from mvdzoo.training.state import Training
+from mvdzoo.training.view_pictures import ViewPictures
 
 _JITTER = 0.03  # keeps the flow from memorising a small cluster's points
 
@@ -15,11 +15,9 @@ _JITTER = 0.03  # keeps the flow from memorising a small cluster's points
 def train(training: Training) -> None:
     views = training.model.config.vae_views
     for index, view in enumerate(views):
-        served, share = Specific(training, view.name), 0.5 / (len(views) - index)
+        served, share = ViewPictures(training, view.name), 0.5 / (len(views) - index)
         flow = Flow(served.vae.flow, served.latents(), served.clusters)
-        optimise(
-            training.run, f"flow-{index}", flow, training.recipe.flow, len(served.slots), share
-        )
+        optimise(training.run, f"flow-{index}", flow, training.recipe.flow, len(served), share)
 
 
 class Flow(Objective):

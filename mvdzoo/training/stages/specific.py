@@ -1,67 +1,78 @@
 """A conditional VAE per view, whose latent is kept free of the cluster."""
 
-from typing import cast
-
 import torch
 from torch import Tensor
 
-from mvdzoo.networks.vae import PictureVae
-from mvdzoo.pieces import in_pieces
+from mvdzoo.networks.styled_vae import StyledVae
+from mvdzoo.networks.vae import DrawingVae
+from mvdzoo.training.likeness import DrawingObjective, mirrored, recoloured
 from mvdzoo.training.loop import Objective, mixed_precision, optimise
 from mvdzoo.training.losses import dependence_loss, kl_to_standard_normal, reconstruction_loss
+from mvdzoo.training.recipe import Recipe
 from mvdzoo.training.state import Training
+from mvdzoo.training.view_pictures import ViewPictures, held_out
+
+_NAT = 1.4e-3  # in units of perceptual distance
 
 
 def train(training: Training) -> None:
-    run, model, base = training.run, training.model, training.base
+    run, model, base, recipe = training.run, training.model, training.base, training.recipe
+    left_out = held_out(training)
     run.reseed("decoders")
-    decoders, views = model.add_decoders(training.recipe.vae), model.config.vae_views
+    decoders, views = model.add_decoders(recipe.vae), model.config.vae_views
     for index, view in enumerate(views):
+        vae = decoders.vae(view.name)
         if base is not None and base.decoders and view.name in base.view_names:
             # Start from the base's VAE, wherever the shapes agree.
-            own, theirs = (d.vae(view.name).state_dict() for d in (decoders, base.decoders))
+            own, theirs = vae.state_dict(), base.decoders.vae(view.name).state_dict()
             fitting = {k: v for k, v in theirs.items() if k in own and v.shape == own[k].shape}
-            decoders.vae(view.name).load_state_dict(own | fitting)
-        objective, share = Specific(training, view.name), 0.7 / (len(views) - index)
-        count = len(objective.slots)
-        optimise(run, f"specific-{index}", objective, training.recipe.specific, count, share)
+            vae.load_state_dict(own | fitting)
+        pictures, is_styled = (
+            ViewPictures(training, view.name, left_out),
+            isinstance(vae, StyledVae),
+        )
+        objective = Styled(training, pictures) if is_styled else Plain(recipe, pictures)
+        schedule = recipe.drawing if is_styled else recipe.specific
+        share = 0.7 / (len(views) - index)
+        optimise(run, f"specific-{index}", objective, schedule, len(pictures), share)
 
 
-class Specific(Objective):
+class Plain(Objective):
     """Trains one VAE. The encoder of stage 1 is not part of it, so it cannot move."""
 
-    def __init__(self, training: Training, view: str) -> None:
+    def __init__(self, recipe: Recipe, pictures: ViewPictures) -> None:
         super().__init__()
-        self.store, self.recipe, config = training.store, training.recipe, training.model.config
-        self.vae = cast(PictureVae, training.model.require_decoders().vae(view))
-        served = [config.view(name) is config.view(view) for name in self.store.view_names]
-        items, columns = (self.store.present & self.store.present.new_tensor(served)).nonzero().T
-        self.slots, self.clusters = self.store.slots[items, columns], training.clusters[items]
-
-    def pictures(self, slots: Tensor) -> Tensor:
-        return self.store.pictures(slots)[:, : self.vae.shape[0]]
+        self.recipe, self.pictures, self.vae = recipe, pictures, pictures.vae
 
     def forward(self, batch_size: int) -> Tensor:
-        recipe = self.recipe
-        chosen = torch.randint(len(self.slots), (batch_size,), device=self.slots.device)
-        pictures = self.vae.target(self.pictures(self.slots[chosen]))
-        clusters = self.clusters[chosen]
-        with mixed_precision(pictures.device):
-            mean, log_variance = (part.float() for part in self.vae.posterior(pictures, clusters))
-            log_variance = log_variance.clamp(-12, 4)
-            latents = mean + torch.randn_like(mean) * (log_variance / 2).exp()
-            logits = self.vae.logits(latents, clusters).float()
-        loss = reconstruction_loss(logits, pictures)
-        loss = loss + recipe.kl_weight * kl_to_standard_normal(mean, log_variance)
-        if recipe.dependence_weight:
-            loss = loss + recipe.dependence_weight * dependence_loss(mean, clusters)
-        return loss
+        real, clusters = self.pictures.random(batch_size)
+        precision = mixed_precision(real.device)
+        logits, cost = _autoencode(self.vae, real, clusters, self.recipe, precision)
+        return reconstruction_loss(logits, real) + cost
 
-    @torch.no_grad()
-    def latents(self) -> Tensor:
-        """The posterior mean of every picture."""
 
-        def encode(slots: Tensor, clusters: Tensor) -> Tensor:
-            return self.vae.latents(self.pictures(slots), clusters)
+class Styled(DrawingObjective):
+    def __init__(self, training: Training, pictures: ViewPictures) -> None:
+        super().__init__(training, training.recipe.drawn, training.n_clusters)
+        self.recipe, self.pictures, self.vae = training.recipe, pictures, pictures.vae
 
-        return in_pieces(encode, self.vae.width, self.slots, self.clusters)
+    def forward(self, batch_size: int) -> Tensor:
+        real, clusters = self.pictures.random(batch_size)
+        real, _ = mirrored(recoloured(real, self.settings.recolour), self.settings.flip)
+        logits, cost = _autoencode(self.vae, real, clusters, self.recipe, self.autocast())
+        return self.unlikeness(logits.sigmoid(), real, clusters) + _NAT * cost
+
+
+def _autoencode(
+    vae: DrawingVae, real: Tensor, clusters: Tensor, recipe: Recipe, precision: torch.autocast
+) -> tuple[Tensor, Tensor]:
+    """The redrawn pictures' logits, and what their latents cost in nats."""
+    with precision:
+        mean, log_variance = (part.float() for part in vae.posterior(real, clusters))
+        log_variance = log_variance.clamp(-12, 4)
+        latents = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+        logits = vae.logits(latents, clusters).float()
+    cost = recipe.kl_weight * kl_to_standard_normal(mean, log_variance)
+    if recipe.dependence_weight:
+        cost = cost + recipe.dependence_weight * dependence_loss(mean, clusters)
+    return logits, cost

@@ -1,0 +1,98 @@
+"""Teaching the carrier to draw one view of an item out of another."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from mvdzoo.clustering.k_means import sample_rows
+from mvdzoo.networks.carrier import Carrier
+from mvdzoo.training.augment import augment
+from mvdzoo.training.likeness import DrawingObjective, mirrored, recoloured
+from mvdzoo.training.recipe import Augmentation
+from mvdzoo.training.state import Training
+from mvdzoo.training.view_pictures import held_out
+from mvdzoo.views.pixels import resize, to_floats
+
+# Moving the given picture alone keeps the network from learning each item's pair by heart.
+_WOBBLE = Augmentation(
+    rotation=0, zoom=0.045, stretch=0.045, shift=0.02, shear=0.06, warp=0.005, erase=0, untouched=0
+)
+_SURVEYED = 128
+_SAME_EDGES, _SAME_COLOURS = 0.4, 0.5  # correlations between two views, over the items
+
+
+def train(training: Training) -> None:
+    carrier, base = training.model.require_decoders().carrier, training.base
+    if carrier is None:
+        return
+    if base and base.decoders and base.decoders.carrier:
+        theirs = replace(base.config, clusters=training.model.config.clusters, checks=())
+        if theirs == training.model.config:
+            carrier.load_state_dict(base.decoders.carrier.state_dict())
+    left_out = held_out(training)
+    training.run.reseed("carrying")
+    objective = Carrying(training, carrier, left_out)
+    if len(objective.pairs):
+        training.optimise("carrying", objective, training.recipe.carrying, 0.8)
+
+
+class Carrying(DrawingObjective):
+    def __init__(self, training: Training, carrier: Carrier, left_out: Tensor) -> None:
+        config, store = training.model.config, training.store
+        super().__init__(training, training.recipe.carried, len(config.views))
+        self.carrier, self.store, self.size = carrier, store, training.recipe.vae.size
+        self.views = store.items.new_tensor([config.vae_index(name) for name in store.view_names])
+        # A view that can be computed from another is never drawn out of that one.
+        needed = [
+            [given != wanted and config.view(wanted).source != given for wanted in store.view_names]
+            for given in store.view_names
+        ]
+        present = store.present & ~left_out[:, None]
+        self.pairs = (present[:, :, None] & present[:, None] & present.new_tensor(needed)).nonzero()
+
+        # Whether two views line up, and whether they show the same colours, decides how a pair
+        # may be changed: a depth map must neither move against its photo nor be recoloured.
+        self.aligned, self.coloured = present.new_zeros(2, len(needed), len(needed))
+        for given, wanted in self.pairs[:, 1:].unique(dim=0).tolist():
+            own = self.pairs[(self.pairs[:, 1] == given) & (self.pairs[:, 2] == wanted)]
+            first, second = to_floats(self._pictures(sample_rows(own, _SURVEYED))).unbind(1)
+            self.aligned[given, wanted] = _correlation(_edges(first), _edges(second)) > _SAME_EDGES
+            self.coloured[given, wanted] = _correlation(_tint(first), _tint(second)) > _SAME_COLOURS
+
+    def forward(self, batch_size: int) -> Tensor:
+        pairs = self.pairs[torch.randint(len(self.pairs), (batch_size,), device=self.device)]
+        _, given, wanted = pairs.T
+        raw = self._pictures(pairs)
+        pictures = to_floats(raw)
+        aligned = self.aligned[given, wanted].view(-1, 1, 1, 1)
+        pictures[:, 0] = pictures[:, 0].where(
+            aligned, augment(raw[:, 0], _WOBBLE, fill_black=False)
+        )
+        coloured = self.coloured[given, wanted].view(-1, 1, 1, 1, 1)
+        pictures = recoloured(pictures, self.settings.recolour).where(coloured, pictures)
+        pictures, is_mirrored = mirrored(pictures, self.settings.flip)
+        with self.autocast():
+            drawn = self.carrier(pictures[:, 0], self.views[given], self.views[wanted], is_mirrored)
+        return self.unlikeness(drawn, pictures[:, 1], self.views[wanted])
+
+    def _pictures(self, pairs: Tensor) -> Tensor:
+        """uint8 N×2×C×H×W: the given picture, then the wanted one."""
+        slots = self.store.slots[pairs[:, :1], pairs[:, 1:]]
+        return resize(self.store.pictures(slots.flatten()), self.size).unflatten(0, (-1, 2))
+
+
+def _edges(pictures: Tensor) -> Tensor:
+    grey = pictures.mean(1, keepdim=True)
+    return F.max_pool2d(grey, 3, 1) + F.max_pool2d(-grey, 3, 1)
+
+
+def _tint(pictures: Tensor) -> Tensor:
+    colour = pictures.mean((2, 3))
+    return colour - colour.mean(1, keepdim=True)
+
+
+def _correlation(first: Tensor, second: Tensor) -> Tensor:
+    """Of what differs between the items."""
+    return F.cosine_similarity(*((x - x.mean(0)).flatten() for x in (first, second)), 0, 1e-4)

@@ -1,0 +1,95 @@
+"""Measuring drawing and completing on the held-out items, against what needs no decoder."""
+
+import logging
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from mvdzoo.clustering.k_means import sample_rows
+from mvdzoo.config import Check
+from mvdzoo.data.batch import Batch
+from mvdzoo.generation import fill_in
+from mvdzoo.inference import for_inference
+from mvdzoo.pieces import in_pieces
+from mvdzoo.training.sight import Sight
+from mvdzoo.training.state import Training
+from mvdzoo.training.view_pictures import ViewPictures, held_out, picture_views
+
+logger = logging.getLogger("mvdzoo")
+MEAN, COPY = "the cluster's mean", "a copy of the given view"
+_AVERAGED = 256  # pictures per cluster
+
+
+@torch.no_grad()
+def train(training: Training) -> None:
+    held, checks = held_out(training), []
+    if held.any():
+        training.run.reseed("check")
+        sight = Sight(training.recipe.pretrained_loss, training.run.device)
+        for view in picture_views(training):
+            checker = _Checker(training, view, held, sight)
+            checks += [check for check in (checker.reconstruct(), checker.complete()) if check]
+    training.model.config = replace(training.model.config, checks=tuple(checks))
+    for check in checks if training.run.leads else ():
+        if not check.passed:
+            logger.warning(check.summary)
+
+
+class _Checker:
+    def __init__(self, training: Training, view: str, held: Tensor, sight: Sight) -> None:
+        self.training, self.view, self.sight = training, view, sight
+        self.items, self.network = training.store.items[held], for_inference(training.model)
+        self.seen, self.unseen = (ViewPictures(training, view, out) for out in (held, ~held))
+
+    def reconstruct(self) -> Check | None:
+        unseen, vae = self.unseen, self.network.require_decoders().vae(self.view)
+        if not len(unseen):
+            return None
+        drawn = in_pieces(vae.generate, vae.width, unseen.latents(), unseen.clusters)
+        baselines = {MEAN: self._means(unseen.clusters)}
+        return self._check("reconstruct", drawn, unseen.targets(unseen.slots), baselines)
+
+    def complete(self) -> Check | None:
+        """Each item shows one random other view, as `complete` would get it."""
+        store, config = self.training.store, self.network.config
+        if self.view not in store.view_names or config.view(self.view).source:
+            return None
+        column = store.view_names.index(self.view)
+        others = store.present[self.items]
+        others[:, column] = False
+        usable = store.present[self.items, column] & others.any(1)
+        items, others = self.items[usable], others[usable]
+        if not len(items):
+            return None
+        given = ((torch.rand(others.shape, device=store.device) + 1) * others).argmax(1)
+        shown = given[:, None] == torch.arange(others.shape[1], device=store.device)
+        pictures = store.pictures(store.slots[items].T[shown.T])
+        batch = Batch.from_stacked(store.view_names, pictures, shown)
+        batch = batch.map(lambda view, x: x[:, : config.view(view).shape[0]])
+        features = self.training.features.of(items)
+        shared = torch.stack([features.spread(view) for view in store.view_names], 1)[shown]
+
+        drawn = fill_in(self.network, batch, shared, [self.view])[self.view]
+        baselines = {
+            MEAN: self._means(self.network.require_clusters().ids(shared)),
+            COPY: self.seen.targets(store.slots[items, given]),
+        }
+        real = self.seen.targets(store.slots[items, column])
+        return self._check("complete", drawn, real, baselines)
+
+    def _means(self, clusters: Tensor) -> Tensor:
+        def mean(cluster: int) -> Tensor:
+            own = self.seen.slots[self.seen.clusters == cluster]
+            slots = sample_rows(own if len(own) else self.seen.slots, _AVERAGED)
+            return self.seen.targets(slots).mean(0)
+
+        wanted, places = clusters.unique(return_inverse=True)
+        return torch.stack([mean(cluster) for cluster in wanted.tolist()])[places]
+
+    def _check(self, job: str, drawn: Tensor, real: Tensor, baselines: dict[str, Tensor]) -> Check:
+        def distance(pictures: Tensor) -> float:
+            return round(self.sight.distance(pictures, real), 4)
+
+        distances = {name: distance(pictures) for name, pictures in baselines.items()}
+        return Check(job, self.view, len(real), distance(drawn), distances)
