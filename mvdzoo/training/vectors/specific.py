@@ -1,6 +1,7 @@
 """Stage 2: what each view alone has, and how a missing view follows from the others."""
 
 from functools import cache
+from itertools import product
 from typing import Any
 
 import torch
@@ -19,8 +20,9 @@ from mvdzoo.training.vectors.scaling import column_statistics, leading_axes
 from mvdzoo.views.vector import is_sparse
 
 _SPECIFIC_DIM = 16
-_RIDGES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1e2)  # a view's variances sum to about 1
-_FOLDS, _ENOUGH_HELD_OUT = 5, 400
+_RIDGES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 10)  # a view's variances sum to about 1
+_CLEAR_GAIN = 0.999
+_FOLDS, _ENOUGH_HELD_OUT = 5, 300
 
 
 def fit_specific(
@@ -82,23 +84,27 @@ def _fit_clusters(decoder: LinearDecoder, described: Tensor, clusters: Tensor) -
 
 
 def _fit_completion(decoders: LinearDecoders, described: Batch, votes: Tensor) -> None:
-    """For each view, one ridge on the others' linear components and one on their kernel ones."""
+    """The covariance of all views around their clusters' means, and each view's ridges."""
     joint, vaes = decoders.descriptions, [decoders.vae(view) for view in described.values]
     rows = torch.cat(list(described.values.values()), 1)
     means = torch.cat([vae.means for vae in vaes], 1)
-    is_linear = torch.cat([torch.arange(vae.linear + vae.own) < vae.linear for vae in vaes])
+    places = zip(vaes, joint.places.values(), strict=True)
+    parts = [place.split([vae.linear, vae.own]) for vae, place in places]
     departures = rows - pooled_probs(votes.mean(1), len(vaes)) @ means
     joint.covariance.copy_(_covariance(departures))
     if len(vaes) == 1:
         return
-    for index, (vae, place) in enumerate(zip(vaes, joint.places.values(), strict=True)):
+    for index in range(len(vaes)):
         others = (votes.sum(1) - votes[:, index]) / (len(vaes) - 1)
         unaided = rows - pooled_probs(others, len(vaes) - 1) @ means
-        both, known = torch.stack([departures, unaided]), torch.ones_like(is_linear)
-        known[place] = False
-        linear, kernel = (_in_span(both[..., known & part]) for part in (is_linear, ~is_linear))
-        ridges = _best_ridges(linear, kernel, both[..., place[: vae.linear]])
-        joint.ridges[index] = torch.where(is_linear, *ridges)
+        both = torch.stack([departures, unaided])
+        # The others' kernel components together, then each one's linear components.
+        blocks = [torch.cat([kernel for v, (_, kernel) in enumerate(parts) if v != index])]
+        blocks += [linear for v, (linear, _) in enumerate(parts) if v != index]
+        regressors = [_in_span(both[..., block]) for block in blocks]
+        ridges = _best_ridges(regressors, both[..., parts[index][0]])
+        for block, ridge in zip(blocks, ridges, strict=True):
+            joint.ridges[index, block] = ridge
 
 
 def _in_span(both: Tensor) -> Tensor:
@@ -106,10 +112,9 @@ def _in_span(both: Tensor) -> Tensor:
     return both if both.shape[2] <= both.shape[1] else both @ torch.linalg.qr(both[0].T)[0]
 
 
-def _best_ridges(linear: Tensor, kernel: Tensor, wanted: Tensor) -> tuple[float, float]:
-    """By cross-validation. Each argument stacks the rows to fit on and the rows to test on."""
-    known = torch.cat([linear, kernel], 2)
-    is_linear = torch.arange(known.shape[2]) < linear.shape[2]
+def _best_ridges(blocks: list[Tensor], wanted: Tensor) -> tuple[float, ...]:
+    """One per block, by cross-validation. Each tensor stacks the rows to fit on and the rows to test on."""
+    known, widths = torch.cat(blocks, 2), torch.tensor([block.shape[2] for block in blocks])
     folds, trials = torch.arange(known.shape[1]) % _FOLDS, []
     for fold in folds.unique()[: 1 + _FOLDS * _ENOUGH_HELD_OUT // (len(folds) + 1)]:
         held, fitted = folds == fold, known[0, folds != fold]
@@ -117,8 +122,8 @@ def _best_ridges(linear: Tensor, kernel: Tensor, wanted: Tensor) -> tuple[float,
         trials.append((_covariance(fitted), across, known[1, held], wanted[1, held]))
 
     @cache
-    def error(on_linear: float, on_kernel: float) -> float:
-        ridge, total = torch.where(is_linear, on_linear, on_kernel).diag(), 0.0
+    def error(ridges: tuple[float, ...]) -> float:
+        ridge, total = torch.tensor(ridges).repeat_interleave(widths).diag(), 0.0
         for covariance, across, tested, truth in trials:
             factor, failed = torch.linalg.cholesky_ex(covariance + ridge)
             if failed:
@@ -126,9 +131,14 @@ def _best_ridges(linear: Tensor, kernel: Tensor, wanted: Tensor) -> tuple[float,
             total += float((tested @ torch.cholesky_solve(across, factor) - truth).square().sum())
         return total
 
-    best = min(((ridge, ridge) for ridge in _RIDGES), key=lambda pair: error(*pair))
-    best = min(((best[0], ridge) for ridge in _RIDGES), key=lambda pair: error(*pair))
-    return min(((ridge, best[1]) for ridge in _RIDGES), key=lambda pair: error(*pair))
+    best = min(((ridge,) * len(blocks) for ridge in _RIDGES), key=error)
+    for index, factor in product(range(len(blocks)), (10, 0.1)):
+        while _RIDGES[0] <= (ridge := best[index] * factor) <= _RIDGES[-1]:
+            tried = (*best[:index], ridge, *best[index + 1 :])
+            if error(tried) > _CLEAR_GAIN * error(best) or error(tried) == torch.inf:
+                break
+            best = tried
+    return best
 
 
 def _covariance(rows: Tensor) -> Tensor:
