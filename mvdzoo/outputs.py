@@ -4,11 +4,12 @@ import csv
 import io
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
-from mvdzoo.files import write_atomically
+from mvdzoo.files import atomic_path, write_atomically
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SPECIAL_NAME = re.compile(r"\.|(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.I)  # hidden, or a device
@@ -21,6 +22,14 @@ def write_table(path: Path | None, header: Sequence[str], rows: Iterable[Sequenc
     writer.writerow(header)
     writer.writerows([_as_text(cell) for cell in row] for row in rows)
     write_text(path, buffer.getvalue())
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """As `.npz`, under exactly this file name."""
+    import numpy as np
+
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 def write_text(path: Path | None, text: str) -> None:

@@ -1,7 +1,7 @@
 """Example: mvdzoo embed edge-mnist digits/ -o codes.npz"""
 
 from mvdzoo.cli import options
-from mvdzoo.files import atomic_path
+from mvdzoo.outputs import write_arrays
 
 
 def command(
@@ -23,5 +23,4 @@ def command(
     codes = {"consistent": encoding.consistent}
     codes |= {f"specific_{view}": code for view, code in encoding.specific.items()}
     arrays = {name: code.cpu().numpy() for name, code in codes.items()}
-    with atomic_path(out) as scratch, scratch.open("wb") as file:
-        np.savez(file, allow_pickle=False, ids=np.array(data.ids, dtype=str), **arrays)
+    write_arrays(out, {"ids": np.array(data.ids, dtype=str)} | arrays)

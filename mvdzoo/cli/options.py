@@ -78,6 +78,7 @@ def open_data(
     import logging
 
     from mvdzoo.data import read_dataset
+    from mvdzoo.data.matrices import feature_files
     from mvdzoo.views.picture_files import is_picture_name
 
     protect(out, [path])
@@ -85,6 +86,8 @@ def open_data(
     if out is not None and out.is_file():
         # No command that reads data writes one picture, so this covers those that were left out.
         protect(out, filter(is_picture_name, (out, out.resolve())))
+        if dataset.has_vectors:
+            protect(out, feature_files(path) if path.is_dir() else ())
         protect(out, (row.path for row in dataset.rows() if row.path))
     logging.getLogger("mvdzoo").info(f"Read {dataset.headline()}")
     return dataset

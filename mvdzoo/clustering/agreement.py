@@ -10,8 +10,7 @@ from torch import Tensor
 from mvdzoo.clustering.k_means import k_means
 from mvdzoo.clustering.kernels import KernelBasis
 
-_SHUFFLES = 30
-_DEVIATIONS = 6  # above the shuffled pairs' mean, for two views to agree
+_FEWEST_SHUFFLES, _MOST_SHUFFLES = 30, 1000
 
 
 def agreeing_views(bases: list[KernelBasis], n_clusters: int) -> list[int]:
@@ -27,12 +26,18 @@ def agreeing_views(bases: list[KernelBasis], n_clusters: int) -> list[int]:
 
 
 def _agree(first: Tensor, second: Tensor) -> bool:
+    """A permutation test, which stops early where the outcome is plain."""
     if len(first) < 2:
         return False
     first, second = first - first.mean(0), second - second.mean(0)
-    shuffles = (second[torch.randperm(len(second))] for _ in range(_SHUFFLES))
-    chance = torch.stack([(first.T @ shuffled).square().sum() for shuffled in shuffles])
-    return bool((first.T @ second).square().sum() > chance.mean() + _DEVIATIONS * chance.std())
+    found, chance = (first.T @ second).square().sum(), torch.empty(_MOST_SHUFFLES)
+    for done in range(1, _MOST_SHUFFLES + 1):
+        chance[done - 1] = (first.T @ second[torch.randperm(len(second))]).square().sum()
+        if chance[done - 1] >= found:
+            return False
+        if done == _FEWEST_SHUFFLES and found > chance[:done].mean() + 8 * chance[:done].std():
+            break
+    return True
 
 
 def clustered_views(points: list[Tensor], n_clusters: int) -> list[int]:

@@ -31,7 +31,7 @@ def holds_vectors(source: Any) -> bool:
         return any(_is_matrix(view) or _is_table(view) for view in source.values())
     if isinstance(source, str | Path):
         path = Path(source).expanduser()
-        files = _feature_files(path) if path.is_dir() else [path]
+        files = feature_files(path) if path.is_dir() else [path]
         return any(file.is_file() and is_feature_file(file, with_numbers=True) for file in files)
     views = source if isinstance(source, list | tuple) else [source]
     if len(views) > _MOST_LISTED_VIEWS:
@@ -61,7 +61,7 @@ def read_vectors(source: Any, config: ModelConfig | None = None) -> MultiViewDat
             views[name] = vectors
     if not views:
         raise ValueError("No view was given. Pass at least one, as {'name': matrix}.")
-    keyed = {name: table.ids for name, table in tables.items() if table.ids is not None}
+    keyed = _own_ids(given, tables)
     ids, notes = next(iter(keyed.values()), None), []
     if any(own != ids for own in keyed.values()):
         if unkeyed := [name for name in given if name not in keyed]:
@@ -71,8 +71,8 @@ def read_vectors(source: Any, config: ModelConfig | None = None) -> MultiViewDat
             )
         ids = _joined_ids({name: keyed[name] for name in views})
         views = {name: _in_order(views[name], keyed[name], ids) for name in views}
-    elif len(keyed) < len(tables) and len(given) > 1 and any(map(is_feature_file, given.values())):
-        notes.append("Not every table has an id column, so they are joined by their rows' order.")
+    elif max(1, len(keyed)) < len(tables) and (keyed or any(map(is_feature_file, given.values()))):
+        notes.append("Not every table has ids, so they are joined in the order of their rows.")
     if ids is None or len(set(ids)) < len(ids):
         if ids is not None:
             notes.append(f"The id {_repeated(ids)!r} repeats, so items are numbered by row.")
@@ -88,7 +88,7 @@ def read_vectors(source: Any, config: ModelConfig | None = None) -> MultiViewDat
 def _by_view(source: Any, config: ModelConfig | None) -> tuple[dict[str, Any], Naming]:
     if isinstance(source, str | Path):
         path = Path(source).expanduser()
-        source = _feature_files(path) if path.is_dir() else [path]
+        source = feature_files(path) if path.is_dir() else [path]
     if isinstance(source, Mapping):
         return {str(name): view for name, view in source.items() if view is not None}, "named"
     if not isinstance(source, list | tuple) or not all(map(_is_listed_view, source)):
@@ -146,19 +146,37 @@ def _is_like_a_picture(array: Any) -> bool:
     return bool(height == width or (is_whole and max(height, width) <= 2 * min(height, width)))
 
 
-def _feature_files(folder: Path) -> list[Path]:
+def feature_files(folder: Path) -> list[Path]:
     """The tables in a folder, unless it has pictures: then they only describe those."""
     files = [p for p in folder.iterdir() if p.suffix.lower() in SUFFIXES and p.name[0] not in ".~"]
     files = [path for path in files if path.suffix.lower() != ".txt"] or files
     if not files or any(map(is_picture_name, folder.rglob("*"))):
         return []
-    return sorted(filter(is_feature_file, files), key=lambda path: natural_order(path.name))
+    tables = (path for path in files if is_feature_file(path) and not _lists_clusters(path))
+    return sorted(tables, key=lambda path: natural_order(path.name))
+
+
+def _lists_clusters(path: Path) -> bool:
+    """What `mvdzoo cluster` wrote beside the views is not one of them."""
+    with path.open("rb") as file:
+        return file.readline().startswith(b"id,cluster,name,confidence")
 
 
 def _table(view: Any, name: str) -> FeatureTable:
     if _is_frame(view):
         return read_feature_frame(view, name)
     return read_feature_file(Path(view).expanduser())
+
+
+def _own_ids(given: Mapping[str, Any], tables: Mapping[str, FeatureTable]) -> dict[str, list[str]]:
+    """The ids of the tables that have any. An index 0, 1, … counts if others' ids are of it."""
+    keyed = {name: table.ids for name, table in tables.items() if table.ids is not None}
+    used = {item for ids in keyed.values() for item in ids}
+    for name in tables.keys() - keyed.keys():
+        if used and hasattr(given[name], "iloc"):
+            numbers = [str(row) for row in range(len(given[name]))]
+            keyed |= {name: numbers} if used <= set(numbers) else {}
+    return {name: keyed[name] for name in tables if name in keyed}
 
 
 def _joined_ids(keyed: Mapping[str, Sequence[str]]) -> list[str]:

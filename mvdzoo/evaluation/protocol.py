@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mvdzoo.data import MultiViewDataset, read_dataset
 from mvdzoo.evaluation.disentanglement import ViewSample, disentanglement_scores
+from mvdzoo.evaluation.probes import leak
 from mvdzoo.evaluation.scores import clustering_scores, k_means_scores, svm_scores
 from mvdzoo.generation import targets
 from mvdzoo.model import MultiViewDisentangler
@@ -29,15 +30,20 @@ class _Split:
         codes = [self.specific[view].nan_to_num() for view in views]
         return torch.cat([self.consistent, *codes], 1).numpy()
 
+    def has(self, view: str) -> Tensor:
+        return self.specific[view][:, 0].isfinite()
+
+    def codes_and_labels(self, view: str) -> tuple[Tensor, Tensor]:
+        return self.specific[view][self.has(view)], self.labels[self.has(view)]
+
     def view(self, model: MultiViewDisentangler, name: str) -> ViewSample:
-        has = self.specific[name][:, 0].isfinite()
         parts = (
             targets(model, self.dataset, name),
             self.specific[name],
             self.clusters,
             self.labels,
         )
-        return ViewSample(*(part[has] for part in parts))
+        return ViewSample(*(part[self.has(name)] for part in parts))
 
 
 def evaluate(
@@ -73,15 +79,26 @@ def evaluate(
     scores["svm_sp"] = svm_scores(
         known.joined(views), known.labels.numpy(), unknown.joined(views), unknown.labels.numpy()
     )
+    if model.view_weights:
+        scores["view_weights"] = model.view_weights
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.default_generator.manual_seed(0)
         scores["specific"] = {
-            view: disentanglement_scores(
-                model, view, known.view(model, view), unknown.view(model, view)
-            )
+            view: _specific_scores(model, view, known, unknown)
             for view in (views[:1] if model.config.poses else views)
+            if known.has(view).sum() > 1 and unknown.has(view).any()
         }
     return scores
+
+
+def _specific_scores(
+    model: MultiViewDisentangler, view: str, known: _Split, unknown: _Split
+) -> dict[str, float]:
+    if not model.config.vector_views:
+        return disentanglement_scores(
+            model, view, known.view(model, view), unknown.view(model, view)
+        )
+    return leak(*known.codes_and_labels(view), *unknown.codes_and_labels(view))
 
 
 def _labels(dataset: MultiViewDataset) -> list[str]:

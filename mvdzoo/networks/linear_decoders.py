@@ -20,6 +20,7 @@ _MOST_COMPONENTS = 256
 _MOST_AXIS_NUMBERS = 4_000_000  # per view, so that very wide views keep the checkpoint small
 _JOINT_WIDTH = 2400  # of all views' descriptions together
 _KEPT_PATTERNS = 256
+_MOST_VALUES = 2**31
 
 
 def pooled_probs(logits: Tensor, n_views: Tensor | int) -> Tensor:
@@ -162,6 +163,8 @@ class LinearDecoders(Decoders):
     ) -> dict[str, Tensor]:
         """From values with their features to `views` of all items. A missing one is the mean of
         its likely clusters, plus a regression on how the given views depart from theirs."""
+        if length * sum(self.vae(view).width for view in views) > _MOST_VALUES:
+            raise ValueError(f"{length:,} items would pass the limit of 8 GiB. Complete fewer.")
         predict, results = self.descriptions.predictor(), {view: Rows(length) for view in views}
         for batch, features in batches if views else ():
             probs = pooled_probs(logits_of(features.mean()), batch.present.sum(1, keepdim=True))
