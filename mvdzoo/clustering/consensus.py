@@ -1,9 +1,11 @@
 """One partition from many. No space or algorithm suits all data, but they err differently."""
 
+import math
 from typing import Any
 
 import torch
 from scipy import sparse
+from sklearn.metrics import silhouette_score
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -12,6 +14,7 @@ from mvdzoo.clustering.k_means import k_means
 _NEIGHBOURS = 12
 _WIDER = 4
 _DONORS = 5
+_COUNTED_ITEMS, _MOST_COUNTED = 2000, 40
 
 
 def consensus_partition(spaces: list[Tensor], n_clusters: int) -> Tensor:
@@ -21,20 +24,30 @@ def consensus_partition(spaces: list[Tensor], n_clusters: int) -> Tensor:
     wide = max(narrow, min(_WIDER * narrow, per_cluster, len(spaces[0]) - 1))
     partitions = []
     for points in spaces:
-        distances, neighbours = nearest(points, points, wide + 1)
-        distances, neighbours = distances[:, 1:], neighbours[:, 1:]
-        reach = distances[:, narrow // 2].clamp_min(1e-6)
-        near = neighbours[:, :narrow]
-        affinities = (-distances[:, :narrow].square() / (reach[:, None] * reach[near])).exp() + 1e-6
-        partitions += [
-            k_means(points, n_clusters, 3),
-            _spectral(near, affinities, n_clusters),
-            _spectral(neighbours, torch.ones_like(distances), n_clusters),
-        ]
+        distances, neighbours = (part[:, 1:] for part in nearest(points, points, wide + 1))
+        graphs = _local_graph(distances[:, :narrow], neighbours[:, :narrow]), _graph(neighbours)
+        embeddings = (F.normalize(_eigenvectors(graph, n_clusters)) for graph in graphs)
+        partitions += [k_means(rows, n_clusters, 3) for rows in (points, *embeddings)]
     memberships = torch.cat([F.one_hot(ids, n_clusters).float() for ids in partitions], 1)
     memberships /= memberships.sum(0).clamp_min(1).sqrt()
     votes = torch.svd_lowrank(memberships, min(n_clusters + 10, *memberships.shape), 4)[0]
     return k_means(F.normalize(votes[:, :n_clusters]), n_clusters, 10)
+
+
+def likely_count(points: Tensor) -> int:
+    """The number of spectral clusters that has the best silhouette. Rows are in random order."""
+    points = points[:_COUNTED_ITEMS]
+    most = min(_MOST_COUNTED, math.isqrt(len(points)) + 2, len(points) - 1)
+    count = min(_NEIGHBOURS, max(2, len(points) // 5))
+    found = nearest(points, points, count + 1)
+    vectors = _eigenvectors(_local_graph(*(part[:, 1:] for part in found)), most)
+    distances = torch.cdist(points, points).fill_diagonal_(0).numpy()
+
+    def silhouette(n_clusters: int) -> float:
+        clusters = k_means(F.normalize(vectors[:, -n_clusters:]), n_clusters, 2).numpy()
+        return float(silhouette_score(distances, clusters, metric="precomputed"))
+
+    return max(range(2, most + 1), key=silhouette, default=1)
 
 
 def nearest(queries: Tensor, points: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -53,21 +66,28 @@ def filled(values: Tensor, present: Tensor, among: Tensor) -> Tensor:
     return rows
 
 
-def _spectral(neighbours: Tensor, affinities: Tensor, n_clusters: int) -> Tensor:
-    items, count = neighbours.shape
-    parts = (
-        affinities.ravel().numpy(),
-        neighbours.ravel().numpy(),
-        range(0, items * count + 1, count),
+def _local_graph(distances: Tensor, neighbours: Tensor) -> Any:
+    """Links weighted by a Gaussian whose width follows the density at both ends."""
+    reach = distances[:, distances.shape[1] // 2].clamp_min(1e-6)
+    return _graph(
+        neighbours, (-distances.square() / (reach[:, None] * reach[neighbours])).exp() + 1e-6
     )
+
+
+def _graph(neighbours: Tensor, weights: Tensor | None = None) -> Any:
+    """A symmetric sparse matrix, normalised by its degrees."""
+    items, count = neighbours.shape
+    weights = torch.ones(items, count) if weights is None else weights
+    starts = range(0, items * count + 1, count)
+    parts = weights.ravel().numpy(), neighbours.ravel().numpy(), starts
     graph = sparse.csr_array(parts, shape=(items, items))
     graph = graph + graph.T
     scale = sparse.diags_array(graph.sum(1) ** -0.5)
-    return k_means(F.normalize(_eigenvectors(scale @ graph @ scale, n_clusters)), n_clusters, 3)
+    return scale @ graph @ scale
 
 
 def _eigenvectors(graph: Any, count: int) -> Tensor:
-    """The leading ones, by subspace iteration with a Chebyshev filter.
+    """The leading ones, the largest last, by subspace iteration with a Chebyshev filter.
 
     ARPACK stalls on, or skips, the repeated eigenvalues of a graph that falls into pieces.
     """

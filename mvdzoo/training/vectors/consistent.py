@@ -8,10 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.clustering.agreement import agreeing_views, clustered_views, shared_space
-from mvdzoo.clustering.consensus import consensus_partition, filled
+from mvdzoo.clustering.consensus import consensus_partition, filled, likely_count
 from mvdzoo.clustering.experts import Experts, cotrain
 from mvdzoo.clustering.kernels import KernelBasis, squared_distances
-from mvdzoo.clustering.partition import estimate_n_clusters
 from mvdzoo.config import ClustersConfig, KernelConfig, ModelConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.model import MultiViewDisentangler
@@ -58,8 +57,7 @@ def fit_consistent(
     # An item whose only views are noise can tell nothing about the clusters.
     informed = torch.stack([basis.present for basis in bases]).any(0)
     if n_clusters is None:
-        points = F.normalize(_spaces(counted, informed, assumed, agreeing)[-1])
-        n_clusters = estimate_n_clusters(points, neighbours=10, smoothing=2)
+        n_clusters = likely_count(_spaces(counted, informed, assumed, agreeing)[-1])
         logger.warning("Estimated %d clusters. Pass n_clusters to choose.", n_clusters)
     clusters = torch.zeros(len(informed), dtype=torch.long)
     spaces = _spaces(counted, informed, n_clusters, agreeing)

@@ -113,7 +113,7 @@ def _in_span(both: Tensor) -> Tensor:
 
 
 def _best_ridges(blocks: list[Tensor], wanted: Tensor) -> tuple[float, ...]:
-    """One per block, by cross-validation. Each tensor stacks the rows to fit on and the rows to test on."""
+    """One per block, by cross-validation. Each tensor stacks rows to fit on and to test on."""
     known, widths = torch.cat(blocks, 2), torch.tensor([block.shape[2] for block in blocks])
     folds, trials = torch.arange(known.shape[1]) % _FOLDS, []
     for fold in folds.unique()[: 1 + _FOLDS * _ENOUGH_HELD_OUT // (len(folds) + 1)]:
