@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mvdzoo.clustering.count import Trees, estimate_count
 from mvdzoo.clustering.k_means import k_means
 from mvdzoo.clustering.neighbours import most_similar
-from mvdzoo.clustering.partition import estimate_n_clusters
 from mvdzoo.clustering.spectral import spectral_partition
 from mvdzoo.config import MAX_CLUSTERS
 from mvdzoo.fields import require_int
@@ -18,6 +18,7 @@ from mvdzoo.pieces import in_pieces
 logger = logging.getLogger("mvdzoo")
 _SAMPLE = 2500
 _VOTERS = 5
+_ROUNDER = 0.15
 _COLOUR_SHARE = 0.17  # colour finds a product again, but in full it would sort things by colour
 
 
@@ -34,7 +35,7 @@ def group(codes: Tensor, n_clusters: int | None = None, colour_dim: int = 0) -> 
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         if n_clusters is None:
-            n_clusters = estimate_n_clusters(points, neighbours=10, smoothing=2)
+            n_clusters = estimate_count(points)
             logger.warning("Estimated %d clusters. Pass n_clusters to choose.", n_clusters)
         clusters = sampled_partition(points, n_clusters)
     return (
@@ -46,28 +47,33 @@ def group(codes: Tensor, n_clusters: int | None = None, colour_dim: int = 0) -> 
 
 
 def grouping_points(codes: Tensor, colour_dim: int) -> Tensor:
-    """Centred unit vectors."""
+    """Unit vectors, with colour at a weight that suits grouping."""
 
     def weighed(rows: Tensor) -> Tensor:
         kind, colour = rows.float().split([rows.shape[1] - colour_dim, colour_dim], 1)
-        return torch.cat([F.normalize(kind), _COLOUR_SHARE * F.normalize(colour)], 1)
+        return F.normalize(torch.cat([F.normalize(kind), _COLOUR_SHARE * F.normalize(colour)], 1))
 
-    points = in_pieces(weighed, codes.shape[1], codes)
-    points -= points.mean(0)
-    return points.div_(points.norm(dim=1, keepdim=True).clamp_min(1e-6))
+    return in_pieces(weighed, codes.shape[1], codes)
 
 
 def sampled_partition(points: Tensor, n_clusters: int) -> Tensor:
-    """A sample is clustered spectrally, and each other item joins its nearest ones in it."""
+    """A sample is clustered, and each other item joins its nearest ones in it."""
     if len(points) <= _SAMPLE:
-        return spectral_partition(points, n_clusters)
+        return _partition(points, n_clusters)
     if n_clusters > _SAMPLE // (2 * _VOTERS):  # the sample would miss whole clusters
         return k_means(points, n_clusters, restarts=1)
     chosen = torch.randperm(len(points))[:_SAMPLE]
-    known = spectral_partition(points[chosen], n_clusters)
+    known = _partition(points[chosen], n_clusters)
     votes = known[most_similar(points, points[chosen], _VOTERS)]
     winners = (votes[:, :, None] == votes[:, None]).sum(2).argmax(1, keepdim=True)
     return votes.gather(1, winners)[:, 0].index_copy(0, chosen, known)
+
+
+def _partition(points: Tensor, n_clusters: int) -> Tensor:
+    """Spectral clustering tends to halve a very large cluster. Then a tree's cut is far rounder."""
+    trees, spectral = Trees(points), spectral_partition(points, n_clusters)
+    cut = trees.cut(n_clusters)
+    return cut.clusters if cut.silhouette > trees.silhouette(spectral) + _ROUNDER else spectral
 
 
 def require_clusters_fit(n_items: int, n_clusters: int) -> None:

@@ -10,6 +10,7 @@ _FEWEST_NEIGHBOURS = 5
 
 def spectral_partition(points: Tensor, n_clusters: int) -> Tensor:
     """Ward's clusters in the leading eigenvectors of a graph with a cluster's worth of links."""
+    points = F.normalize(points - points.mean(0))
     count = min(len(points) - 1, max(_FEWEST_NEIGHBOURS, len(points) // n_clusters))
     similarities, neighbours = (points @ points.T).fill_diagonal_(-1).topk(count)
     # Weights fall to nothing at the last neighbour, so a small cluster barely links outwards.
