@@ -15,7 +15,7 @@ from torch import Tensor
 from mvdzoo.fields import require_int
 
 PHOTO_DIMS = {"photos": 1899, "photos-small": 747}  # of the features of these zoo encoders
-ENCODER_KINDS = ("compact", "resnet18", "resnet34", "timm", *PHOTO_DIMS)
+ENCODER_KINDS = ("compact", "resnet18", "resnet34", "timm", "kernel", *PHOTO_DIMS)
 SCALINGS = ("standard", "root", "tf-idf")
 VAE_KINDS = ("plain", "styled")
 SMALLEST_DRAWN_SIZE, MAX_PICTURE_SIZE = 8, 1024
@@ -232,6 +232,7 @@ class ModelConfig:
     clusters: ClustersConfig | None = None
     vae: VaeConfig | None = None  # None: no decoders
     kernels: tuple[KernelConfig, ...] = ()  # one per view, if any view is a feature vector
+    picture_encoder: EncoderConfig | None = None  # frozen, for photos beside feature vectors
     checks: tuple[Check, ...] = ()  # of the decoders
 
     def __post_init__(self) -> None:
@@ -241,6 +242,8 @@ class ModelConfig:
         for view in self.views:
             if view.source not in (None, *self.view_names):
                 raise ValueError(f"view {view.name!r} derives from unknown view {view.source!r}")
+        if self.picture_encoder and not self.picture_encoder.frozen:
+            raise ValueError("a picture_encoder must be frozen")
         if self.kernels and (len(self.kernels) != len(self.views) or not self.clusters):
             raise ValueError("kernels need clusters, and there must be one for each view")
         if self.vae:

@@ -148,3 +148,14 @@ def test_fit(images, edges, tmp_path, case):
         data = replace(read_dataset(list(torch.rand(2, 24, 3, 20, 20))), naming="poses")
     trained = fit(data, effort=0.1, device=DEVICE, out=tmp_path, progress=False, **options)
     assert_same_on_device(trained.encode(data), load(tmp_path).encode(data))
+
+
+def test_feature_vectors(images, tmp_path):
+    text = images[:40].flatten(1).float()[:, 300:320].clone()
+    text[::5] = torch.nan
+    data = {"image": images[:40], "text": text.to(DEVICE)}
+    trained, ids = fit(data, 2, device=DEVICE, out=tmp_path, progress=False), [1, 0]
+    plain = load(tmp_path)
+    for method in ("encode_consistent", "encode_specific", "familiarity", "complete", "mismatch"):
+        assert_same_on_device(getattr(trained, method)(data), getattr(plain, method)(data))
+    assert_same_on_device(trained.generate(ids, seed=0), plain.generate(ids, seed=0))

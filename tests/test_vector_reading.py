@@ -185,12 +185,19 @@ def test_csv_files_are_joined_by_id(tmp_path):
         assert_views(dataset, [[1], [2]], [[3, 4], [5, 6]])
 
 
+def test_numbered_items_are_joined_by_a_column_that_the_tables_share(tmp_path):
+    (tmp_path / "genes.csv").write_text("mouse,p\n7,1\n8,2\n")
+    (tmp_path / "lipids.csv").write_text("mouse,q\n8,4\n7,3\n")
+    assert_views(read_dataset(tmp_path), [[1], [2]], [[3], [4]])
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("id,p,q\na,1,\nb,2,3", "'second' has nan in column 'q'"),
         ("id,p,sex\na,1,f\nb,2,m", "line 2: 'f' in column 'sex'"),
         ("id;p\na;1,234\nb;2,500", "'1,234'.*plain number"),
+        ("id,p\na,1\nb,2\nTotal,3", "line 4: the id is 'Total'"),
         ("id,p\nb,1\nb,2", "'b' more than once"),
         ("id,a,b\np,1,2\nq,3,4", "transposed"),
         ("id,p\na,1\nb,2,3", "line 3"),

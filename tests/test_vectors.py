@@ -150,6 +150,7 @@ def test_a_view_of_noise_does_not_count(real, correlated, caplog):
     assert model.view_weights["noise"] == 0
     assert sum(model.view_weights.values()) == pytest.approx(1, abs=1e-3)
     assert "'noise'" in caplog.text
+    assert not model.mismatch(views)["noise"].any()
     assert accuracy(LABELS, model.cluster(views)) > 97
 
 
@@ -233,7 +234,7 @@ def test_photos_mix_with_vectors_through_the_backbone(tmp_path):
     views = {"text": 8 * labels[:, None] + rng.normal(size=(16, 5)), "photo": photos}
     quick(views, 2, decoders=True).save_pretrained(tmp_path)
     model = MultiViewDisentangler.from_pretrained(tmp_path)
-    assert model.config.encoder.frozen
+    assert model.config.picture_encoder.frozen
     assert accuracy(labels, model.cluster({"photo": photos})) == 100
     assert model.generate([1])["photo"].shape == (1, 3, 64, 64)
 

@@ -47,12 +47,12 @@ _PICTURES = re.compile(r"^## Pictures\n.*?(?=^## |\Z)", re.MULTILINE | re.DOTALL
 
 def default_card(config: ModelConfig) -> str:
     has_pictures = any(view.kind == "picture" for view in config.views)
-    backbone, clusters = config.encoder.backbone, config.clusters
+    backbone, clusters = (config.picture_encoder or config.encoder).backbone, config.clusters
     text = _TEXT.format(
         task="image-feature-extraction" if has_pictures else "feature-extraction",
         base_model=f"base_model: timm/{backbone}\n" if backbone else "",
         views=len(config.views),
-        encoder=backbone or ("kernel" if config.kernels else config.encoder.kind),
+        encoder=config.encoder.backbone or config.encoder.kind,
         clusters=f", and sorts them into {len(clusters.names)} clusters" if clusters else "",
     )
     return stamped(text)

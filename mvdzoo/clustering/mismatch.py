@@ -1,6 +1,7 @@
 """Finding the view that is filed under the wrong item."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import NamedTuple
 
 import torch
@@ -23,7 +24,21 @@ def suspicions(codes: Mapping[str, Tensor], present: Tensor) -> dict[str, Suspic
     """Each view's codes, of the items `present` [items, views], against items' other views.
 
     Every back resembles every other back, so each view is centred and never meets its own kind.
+    A view whose codes are all zero is noise: it fits no item, and no view fits it.
     """
+    is_telling = [bool(rows.any()) for rows in codes.values()]
+    found = {
+        view: Suspicion(
+            rows.new_zeros(len(rows)), rows.new_full((len(rows),), -1, dtype=torch.long)
+        )
+        for view, rows in codes.items()
+    }
+    if any(is_telling):
+        found |= _compared(dict(compress(codes.items(), is_telling)), present[:, is_telling])
+    return found
+
+
+def _compared(codes: Mapping[str, Tensor], present: Tensor) -> dict[str, Suspicion]:
     units = [F.normalize(rows) for rows in codes.values()]
     overall = torch.cat(units).mean(0)
     total = overall.new_zeros(len(present), len(overall))

@@ -20,6 +20,7 @@ SUFFIXES = (".csv", ".tsv", ".txt")
 LABEL_WORDS = ("labels", "label", "class", "gt", "gnd", "truth", "truelabel", "target")
 _ID = re.compile(r"|ids?|item|sample|name|index|unnamed: 0|.*[_ .-]id|(item|sample|cell)id", re.I)
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null", "<na>"}
+_NOT_IDS = {"", "total", "totals", "grand total", "sum", "mean", "average"}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.I)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _FIRST_ROWS = 50
@@ -59,11 +60,16 @@ def read_feature_file(path: Path) -> FeatureTable:
     decimal = "." if all(map(_THOUSANDS.fullmatch, commas)) else ","
     ids, labels, rows = [], [], []
     for line, cells in chain(body, records):
-        if cells == header:
+        if cells == header or cells[0].startswith("```"):
             continue
         if any(cells[width:]):
             raise ValueError(f"{path}, line {line}: there are more than {width} cells.")
         cells += [""] * (width - len(cells))
+        if item is not None and cells[item].casefold() in _NOT_IDS:
+            raise ValueError(
+                f"{path}, line {line}: the id is {cells[item]!r}. Every row below the header must "
+                "be an item: remove rows of units and totals."
+            )
         ids.append("" if item is None else cells[item])
         labels.append("" if label is None else cells[label])
         rows.append(_numbers([cells[i] for i in kept], decimal, names, f"{path}, line {line}"))

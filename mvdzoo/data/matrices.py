@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from mvdzoo.data.dataset import MultiViewDataset, Naming, common_length, example
 from mvdzoo.data.feature_tables import (
     SUFFIXES,
     FeatureTable,
+    as_ids,
     is_feature_file,
     read_feature_file,
     read_feature_frame,
@@ -53,6 +54,7 @@ def read_vectors(source: Any, config: ModelConfig | None = None) -> MultiViewDat
     """
     given, naming = _by_view(source, config)
     tables = {name: _table(view, name) for name, view in given.items() if _is_table(view)}
+    tables = _with_numeric_ids(tables)
     views: dict[str, Any] = {}
     for name, view in given.items():
         if name not in tables:
@@ -166,6 +168,27 @@ def _table(view: Any, name: str) -> FeatureTable:
     if _is_frame(view):
         return read_feature_frame(view, name)
     return read_feature_file(Path(view).expanduser())
+
+
+def _with_numeric_ids(tables: dict[str, FeatureTable]) -> dict[str, FeatureTable]:
+    """A first column that several tables name alike, with a different whole number for each row,
+    holds their ids: `patient`, say."""
+    firsts = {
+        name: (table.vectors.names[0], table.vectors.matrix[:, 0])
+        for name, table in tables.items()
+        if table.ids is None and table.vectors and table.vectors.names
+        if not is_sparse(table.vectors.matrix)
+    }
+    headers = {header for header, _ in firsts.values()}
+    are_ids = all((v % 1 == 0).all() and len(np.unique(v)) == len(v) for _, v in firsts.values())
+    if len(firsts) < 2 or len(headers) > 1 or not are_ids:
+        return tables
+    tables = dict(tables)
+    for name, (_, ids) in firsts.items():
+        whole = cast(Vectors, tables[name].vectors)
+        rest = Vectors.of(whole.matrix[:, 1:], name, whole.names[1:]) if whole.names[1:] else None
+        tables[name] = replace(tables[name], vectors=rest, ids=as_ids(ids))
+    return tables
 
 
 def _own_ids(given: Mapping[str, Any], tables: Mapping[str, FeatureTable]) -> dict[str, list[str]]:

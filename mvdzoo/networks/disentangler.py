@@ -85,7 +85,7 @@ class DisentanglerNetwork(nn.Module):
     def familiarity_of(self, features: Batch) -> Tensor:
         """NaN if the model did not store what its training data looked like."""
         if isinstance(self.encoder, KernelEncoder):
-            return self.encoder.familiarity(features)
+            return self.encoder.familiarity(features.mean())
         if self.clusters is None or self.clusters.familiarity is None:
             return features.map(lambda _, x: self.encoder.familiarity(x)[:, None]).mean()[:, 0]
         points = features.map(lambda _, rows: self.encoder.semantic(rows))

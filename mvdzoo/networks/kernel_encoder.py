@@ -128,11 +128,12 @@ class KernelEncoder(Encoder):
             values = self.backbone.semantic(self.backbone.trace(view, values))
         return cast(Tensor, self.kernel(view)(values.flatten(1).float()))
 
-    def familiarity(self, features: Batch) -> Tensor:
-        return features.mean()[:, -1].sigmoid()
+    def familiarity(self, features: Tensor) -> Tensor:
+        return features[:, -1].sigmoid()
 
     def own_layers(self) -> nn.Module:
-        return self.kernels
+        backbone = self.backbone.own_layers() if self.backbone else nn.Identity()
+        return nn.ModuleDict({"kernels": self.kernels, "backbone": backbone})
 
     def _columns(self, shape: tuple[int, ...]) -> int:
         if len(shape) == 3 and self.backbone is not None:
@@ -141,9 +142,10 @@ class KernelEncoder(Encoder):
 
 
 def frozen_backbone(config: ModelConfig) -> PictureEncoder | None:
-    if not config.encoder.frozen:
+    if config.picture_encoder is None:
         return None
-    return cast(PictureEncoder, resolve_name(PictureView.encoder)(config))
+    of_pictures = ModelConfig(config.views, encoder=config.picture_encoder)
+    return cast(PictureEncoder, resolve_name(PictureView.encoder)(of_pictures))
 
 
 def as_rows(values: Tensor, backbone: PictureEncoder | None) -> Tensor:

@@ -59,7 +59,7 @@ def describe_model(
     technical = {
         "Made by": f"mvdzoo {__version__}",
         "Model": isinstance(model.source, str) and model.source,
-        "Encoder": "kernel" if model.config.kernels else encoder.backbone or encoder.kind,
+        "Encoder": encoder.backbone or encoder.kind,
         "Consistent code (what the views share)": f"{findings.unit.shape[1]} numbers",
         "Specific code (style)": model.decoders and f"{model.decoders.dim} numbers per view",
         "Similar items and map": "Cosine similarity and t-SNE of the consistent code",

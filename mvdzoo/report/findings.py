@@ -97,7 +97,7 @@ def examine(
     encoding = Encoding(consistent, probs, {}, familiarity, model.code_colour_dim)
     groups = assign(encoding, model.cluster_names, n_clusters)
     codes = Batch.join(projections)
-    entries = _entries(codes, list(inputs.columns), model.view_weights)
+    entries = _entries(codes, list(inputs.columns))
     return Findings(F.normalize(consistent), codes.mean().cpu(), groups, familiarity, entries)
 
 
@@ -108,16 +108,15 @@ def _features(items: Pass, known: Features | None) -> Iterator[Batch]:
     return map(known, torch.arange(len(items), device=device).split(rows_at_once(width, device)))
 
 
-def _entries(codes: Batch, views: list[str], weights: dict[str, float]) -> Entries:
+def _entries(codes: Batch, views: list[str]) -> Entries:
     """Of these `views`: one that the model derived is not the user's, and cannot be misfiled."""
     present = torch.stack([codes.has(view) for view in views], 1).cpu()
     margin, rival = torch.zeros(present.shape), torch.full(present.shape, -1)
-    # A view of noise fits no item, and no view fits it.
-    if telling := [index for index, view in enumerate(views) if weights.get(view) != 0]:
-        compared = {views[index]: codes.values[views[index]] for index in telling}
-        found = suspicions(compared, present[:, telling].to(codes.present.device))
-        for index, suspicion in zip(telling, found.values(), strict=True):
-            margin[present[:, index], index] = suspicion.margin.cpu()
-            rival[present[:, index], index] = suspicion.rival.cpu()
+    compared = {view: codes.values[view] for view in views}
+    for index, suspicion in enumerate(
+        suspicions(compared, present.to(codes.present.device)).values()
+    ):
+        margin[present[:, index], index] = suspicion.margin.cpu()
+        rival[present[:, index], index] = suspicion.rival.cpu()
     item, view = present.nonzero().T.contiguous()
     return Entries(item, view, margin.where(rival >= 0, torch.nan)[present], rival[present])

@@ -111,6 +111,10 @@ class VectorView(View):
 
     def _in_own_order(self, vectors: Vectors) -> Vectors:
         places = {name: place for place, name in enumerate(vectors.names)}
+        folded = {name.casefold(): place for name, place in places.items()}
+        for name in set(self.column_names) - places.keys():
+            if len(folded) == len(vectors.names) and name.casefold() in folded:
+                places[name] = folded[name.casefold()]
         if lacking := [name for name in self.column_names if name not in places]:
             raise ValueError(
                 f"The view {self.name!r} lacks {len(lacking)} of the columns that the model was "

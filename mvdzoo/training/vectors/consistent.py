@@ -11,7 +11,7 @@ from mvdzoo.clustering.agreement import agreeing_views, clustered_views, shared_
 from mvdzoo.clustering.consensus import consensus_partition, filled, likely_count
 from mvdzoo.clustering.experts import Experts, cotrain
 from mvdzoo.clustering.kernels import KernelBasis, squared_distances
-from mvdzoo.config import ClustersConfig, KernelConfig, ModelConfig
+from mvdzoo.config import ClustersConfig, EncoderConfig, KernelConfig, ModelConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.networks.encoder import PictureEncoder
@@ -68,7 +68,7 @@ def fit_consistent(
     weights = dict(zip(counted, _weights(experts), strict=True))
     config = replace(
         config,
-        encoder=replace(config.encoder, dim=width + n_clusters),
+        encoder=EncoderConfig("kernel", dim=width + n_clusters),
         clusters=ClustersConfig(tuple(map(str, range(n_clusters))), code_weight=1.0),
         kernels=tuple(
             KernelConfig(view.scaler.scaling, *view.landmarks.shape, weights.get(name, 0.0))

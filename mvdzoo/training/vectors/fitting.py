@@ -2,7 +2,6 @@
 
 import logging
 import operator
-from dataclasses import replace
 
 import torch
 
@@ -38,9 +37,10 @@ def fit_vectors(
         run.reseed("vectors")
         config = _plan(dataset, backbone)
         network = frozen_backbone(config)
-        sample = sample_views(
-            dataset, config, network and network.to(run.device), run.device, run.progress
-        )
+        if network is not None:
+            network.prepare_training()
+            network.to(run.device)
+        sample = sample_views(dataset, config, network, run.device, run.progress)
         count = None if n_clusters is None else operator.index(n_clusters)
         model, findings = fit_consistent(sample, config, count, network)
         if decoders:
@@ -68,4 +68,5 @@ def _plan(dataset: MultiViewDataset, backbone: str | None) -> ModelConfig:
     recipe = planning.default_recipe(survey, backbone, train_backbone=False)
     config = planning.plan_config(pictures, survey, planning.with_backbone(recipe, backbone, False))
     views |= {view.name: view for view in config.views}
-    return replace(config, views=tuple(views[name] for name in dataset.views))
+    frozen = config.encoder if config.encoder.frozen else None
+    return ModelConfig(tuple(views[name] for name in dataset.views), picture_encoder=frozen)
