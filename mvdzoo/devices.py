@@ -1,6 +1,7 @@
 """Where a model runs."""
 
 import logging
+import os
 
 import torch
 from torch.nn import functional as F
@@ -29,6 +30,15 @@ def resolve_device(device: DeviceLike) -> torch.device:
     if chosen.type != "cpu" and (fault := _fault(chosen)):
         raise ValueError(f"Device {device!r} does not work here: {fault} Use device 'cpu'.")
     return chosen
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if os.environ.get("MVDZOO_FLOAT32"):
+        return False
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return bool(native and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
 
 
 def _fault(device: torch.device) -> str | None:

@@ -58,7 +58,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         if self.failed():
             return None
-        if match := re.fullmatch(r"/api/models/([^/]+/[^/?]+)\??", self.path):
+        if match := re.fullmatch(r"/api/models/([^/]+/[^/?]+)(/revision/.*|\?.*)?", self.path):
             return self.describe(match[1])
         match = re.fullmatch(r"/(.+)/resolve/([^/]+)/(.+)", self.path)
         if not match or match[1] not in self.server.commits:

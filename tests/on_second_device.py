@@ -1,7 +1,8 @@
 """Every public method, and `fit`, on the simulated device. test_devices.py runs this file."""
 
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 
+import numpy as np
 import pytest
 import torch
 from helpers import SHORT, TINY, pil
@@ -9,6 +10,7 @@ from second_device import DEVICE, Factories
 from torch.testing import assert_close
 
 from mvdzoo import Gallery, MultiViewDisentangler, report
+from mvdzoo.config import VaeConfig
 from mvdzoo.data import read_dataset
 from mvdzoo.evaluation import evaluate
 from mvdzoo.search import search
@@ -45,11 +47,14 @@ def assert_same_on_device(found, expected):
     if isinstance(expected, torch.Tensor):
         assert found.device == DEVICE
         assert_close(found.cpu(), expected, atol=0.05, rtol=0.05, equal_nan=True)
-        return
-    found, expected = (x if isinstance(x, dict) else vars(x) for x in (found, expected))
-    assert found.keys() == expected.keys()
-    for key in expected:
-        assert_same_on_device(found[key], expected[key])
+    elif is_dataclass(expected):
+        assert_same_on_device(vars(found), vars(expected))
+    elif isinstance(expected, dict):
+        assert found.keys() == expected.keys()
+        for key in expected:
+            assert_same_on_device(found[key], expected[key])
+    else:
+        assert found == expected
 
 
 def test_the_device_refuses_what_real_ones_do():
@@ -126,7 +131,7 @@ def test_searching_and_saving(model, moved, images, edges, tmp_path):
 
 
 def test_scores_and_pictures(model, moved, digits, tmp_path):
-    data = digits.subset(range(60))
+    data = digits.subset(range(30))
     assert evaluate(moved, data, train=data)["head"] == evaluate(model, data, quick=True)["head"]
     report.write_report(moved, data, tmp_path / "report.html")
     for draw in (report.plot_map, report.reconstructions, report.style_swaps):
@@ -134,19 +139,54 @@ def test_scores_and_pictures(model, moved, digits, tmp_path):
     assert report.samples(moved).size == report.samples(model).size
 
 
-@pytest.mark.parametrize("case", ["gaps", "estimate", "base", "poses"])
+def assert_all_agree(there, here, data, tmp_path):
+    """Every method that the model has, a gallery and the report."""
+    for method in ON_ITEMS:
+        if here.decoders or method not in ("complete", "encode_specific"):
+            assert_same_on_device(getattr(there, method)(data), getattr(here, method)(data))
+    if here.decoders:
+        assert_same_on_device(there.generate([0, 1], seed=0), here.generate([0, 1], seed=0))
+    gallery = Gallery(there)
+    gallery.add(data)
+    assert gallery.search(data, 2)[0].device == DEVICE
+    report.write_report(there, data, tmp_path / "again.html")
+
+
+@pytest.mark.parametrize("case", ["slimmed", "estimate", "base", "styled", "vectors", "mixed"])
 def test_fit(images, edges, tmp_path, case):
     data = {"image": [None, *images[1:24]], "edge": edges[:24]}
-    options = {"n_clusters": 2, "recipe": TINY, "report": False}
-    if case == "gaps":
-        options |= {"recipe": replace(TINY, slim_width=4, slimming=SHORT), "report": True}
+    options = {"n_clusters": 2, "recipe": TINY, "effort": 0.1}
+    genes = np.random.default_rng(0).normal(size=(24, 6)) + 4 * (np.arange(24) % 2)[:, None]
+    if case == "slimmed":
+        options |= {"recipe": replace(TINY, slim_width=4, slimming=SHORT)}
     elif case == "estimate":
         options |= {"n_clusters": None, "balanced": True, "decoders": False}
     elif case == "base":
-        options |= {"base": "edge-mnist", "n_clusters": None, "decoders": False}
+        options |= {"base": "edge-mnist", "n_clusters": None, "effort": 0.001}
+    elif case == "styled":
+        data = {"front": torch.rand(24, 3, 16, 16), "back": [None, *torch.rand(23, 3, 16, 16)]}
+        vae = VaeConfig(size=16, kind="styled", dim=4, widths=(16, 8), hidden=(16,), prior=2)
+        options |= {"recipe": replace(TINY, size=16, vae=vae), "effort": 0.003}
     else:
-        data = replace(read_dataset(list(torch.rand(2, 24, 3, 20, 20))), naming="poses")
-    trained = fit(data, effort=0.1, device=DEVICE, out=tmp_path, progress=False, **options)
+        other = np.vstack([np.full((1, 3), np.nan), genes[1:, :3] ** 2])
+        data = {"genes": genes, "other": other if case == "vectors" else data["image"]}
+        options = {"n_clusters": 2}
+    trained = fit(data, device=DEVICE, out=tmp_path, progress=False, report=False, **options)
+    assert_all_agree(trained, load(tmp_path), data, tmp_path)
+    if case == "vectors":
+        evaluate(trained, read_dataset(data, labels=np.arange(24) % 2))
+
+
+@pytest.mark.backbone
+def test_photo_models(tmp_path, monkeypatch):
+    monkeypatch.setenv("MVDZOO_FLOAT32", "1")
+    photos = torch.rand(2, 4, 3, 4, 4).repeat_interleave(16, 3).repeat_interleave(16, 4)
+    data = {"front": photos[0], "back": [None, *photos[1, 1:]]}
+    there, here = load("photos-small", device=DEVICE), load("photos-small")
+    assert_same_on_device(there.encode(data), here.encode(data))
+    assert there.cluster(data).device == DEVICE
+    options = {"backbone": "resnet18.a1_in1k", "effort": 0.001, "progress": False}
+    trained = fit(data, 2, device=DEVICE, out=tmp_path, **options)
     assert_same_on_device(trained.encode(data), load(tmp_path).encode(data))
 
 

@@ -1,6 +1,7 @@
 """The real huggingface_hub client against a loopback Hub. It reads its settings at import, so
 each use is a process of its own."""
 
+import json
 import re
 import threading
 
@@ -10,8 +11,9 @@ from helpers import python
 from hub_server import Hub
 
 from mvdzoo import list_models
-from mvdzoo.checkpoints.cards import stamped
+from mvdzoo.checkpoints.cards import default_card, stamped
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
+from mvdzoo.checkpoints.sources import locate
 
 PRELUDE = """
 import time
@@ -112,9 +114,14 @@ def assert_sound_card(files):
     card = files["README.md"].decode()
     header = yaml.safe_load(card.split("---\n")[1])
     assert (header["library_name"], "license" in header) == ("mvdzoo", True)
-    backbone = re.search(r'"backbone": "(.*)"', files["config.json"].decode())
-    assert header.get("base_model") == (backbone and f"timm/{backbone[1]}")
+    encoder = json.loads(files["config.json"])["encoder"]
+    assert ("timm/" in str(header.get("base_model"))) == encoder["frozen"]
     assert set(re.findall(r"!\[.*?\]\((.*?)\)", card)) <= set(files)
+
+
+@pytest.mark.parametrize("name", list_models())
+def test_a_model_like_the_zoos_gets_a_sound_card(name):
+    assert_sound_card(zoo_files(name) | {"README.md": default_card(locate(name).config).encode()})
 
 
 def test_the_published_zoo_must_match_its_pins(hub, client):

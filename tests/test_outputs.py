@@ -11,6 +11,7 @@ import pytest
 from helpers import pil, python, save
 from typer.testing import CliRunner
 
+from mvdzoo import Gallery
 from mvdzoo.cli import app
 from mvdzoo.files import atomic_path, write_atomically, write_together
 from mvdzoo.outputs import file_name
@@ -36,6 +37,7 @@ def inputs(model, images, tmp_path, monkeypatch):
     np.savez("a.npz", image=images[:5, 0].numpy())
     model.save_pretrained("m")
     model.save_pretrained("other")
+    Gallery(model).save("shop.gallery")
     return tmp_path
 
 
@@ -55,6 +57,8 @@ def inputs(model, images, tmp_path, monkeypatch):
         "report m a.npz -o m/README.md",
         "export m -o m/config.json",
         "generate m -o m/model.safetensors",
+        "index m a.npz -o a.npz",
+        "search m in/a.png shop.gallery -o shop.gallery",
         "fit a.npz -o a.npz",
         "fit a.npz --base m -o m --overwrite",
     ],
@@ -73,6 +77,12 @@ def test_nor_through_a_link(inputs, target, link):
     link(target, "link")
     with pytest.raises(ValueError, match="replace the input"):
         run("cluster m items.csv -o link")
+
+
+def test_the_default_report_replaces_no_page_of_another_program(inputs):
+    (inputs / "report.html").write_text("my thesis")
+    with pytest.raises(FileExistsError, match="not written by mvdzoo"):
+        run("report m a.npz")
 
 
 @pytest.mark.parametrize("out", ["in/clusters.csv", "m/clusters.csv"])

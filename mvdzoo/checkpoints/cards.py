@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
-from mvdzoo.config import ModelConfig
+from mvdzoo.config import EncoderConfig, ModelConfig
 
 CARD = "README.md"
 _TEXT = """\
@@ -50,7 +50,7 @@ def default_card(config: ModelConfig) -> str:
     backbone, clusters = (config.picture_encoder or config.encoder).backbone, config.clusters
     text = _TEXT.format(
         task="image-feature-extraction" if has_pictures else "feature-extraction",
-        base_model=f"base_model: timm/{backbone}\n" if backbone else "",
+        base_model=_base_model(config.encoder),
         views=len(config.views),
         encoder=config.encoder.backbone or config.encoder.kind,
         clusters=f", and sorts them into {len(clusters.names)} clusters" if clusters else "",
@@ -77,6 +77,14 @@ def is_generated(text: str) -> bool:
 def for_copy(text: str) -> str:
     """The card of a saved copy. A zoo model's pictures are not copied, so it drops their links."""
     return stamped(_PICTURES.sub("", _STAMP.sub("", text))) if is_generated(text) else text
+
+
+def _base_model(encoder: EncoderConfig) -> str:
+    """The header's line. A photo encoder is named after the zoo model whose card lists its own."""
+    if encoder.backbone:
+        return f"base_model: timm/{encoder.backbone}\n"
+    lines = (read_card(WEIGHTS_FOLDER / encoder.kind / CARD) or "").splitlines(keepends=True)
+    return next((line for line in lines if line.startswith("base_model:")), "")
 
 
 def _digest(text: str) -> str:

@@ -43,6 +43,8 @@ def command(
         raise FileExistsError(f"{taken} already exists. Choose an empty folder.")
     completed = loaded.complete(data)
     for (view, row), path in pictures.items():
+        if path.exists():
+            raise FileExistsError(f"Two ids make the name {path}: this disk ignores case.")
         save_image(to_image(completed[view][row]), path)
     for vectors, path in tables.items():
         values = completed[vectors.name].cpu().numpy()

@@ -64,5 +64,5 @@ def disentanglement_scores(
     known, unknown = stroke_measures(train.pictures), stroke_measures(test.pictures)
     for name in known:
         regressor = HistGradientBoostingRegressor(random_state=0).fit(train.codes, known[name])
-        scores[f"{name}_r2"] = round(float(regressor.score(test.codes, unknown[name])), 3)
+        scores[f"{name}_r2"] = round(float(regressor.score(test.codes, unknown[name].numpy())), 3)
     return scores

@@ -1,7 +1,6 @@
 """The encoders of `photos` and `photos-small`: frozen vision transformers, and colour."""
 
 import copy
-import os
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -14,6 +13,7 @@ from typing_extensions import Self
 
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
 from mvdzoo.checkpoints.storage import WEIGHTS
+from mvdzoo.devices import has_fast_bfloat16
 from mvdzoo.networks import colour
 from mvdzoo.networks.backbones import create_pretrained, pinned_file, standardised
 from mvdzoo.networks.encoder import PictureEncoder
@@ -168,15 +168,6 @@ class PhotoEncoder(PictureEncoder):
         parts = [F.normalize(x) * b.weight for x, b in zip(parts, self.backbones, strict=True)]
         colours = colour.subject_colours(pictures.float()) * self.colour_weight
         return F.normalize(torch.cat([*parts, colours], 1)).to(pictures.dtype)
-
-
-def has_fast_bfloat16(device: torch.device) -> bool:
-    if os.environ.get("MVDZOO_FLOAT32"):
-        return False
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return bool(native and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
 
 
 def _with_bfloat16_weights(towers: nn.ModuleList) -> nn.ModuleList:

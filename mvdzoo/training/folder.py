@@ -13,7 +13,7 @@ from mvdzoo.data import MultiViewDataset
 from mvdzoo.data.batch import Batch
 from mvdzoo.files import SCRATCH_PREFIX, current, write_atomically
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.training.run import STATE_FOLDER, Run, sweep
+from mvdzoo.training.run import STATE_FOLDER, Run, make_room_for_progress
 
 RECORD, REPORT = "training.json", "report.html"
 # The second is how the first release marked its pages.
@@ -25,7 +25,7 @@ def require_free(folder: Path, *, report: bool, overwrite: bool) -> None:
     """Refuse a folder in which `fit` would replace something unasked."""
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file. Give a folder for the model.")
-    sweep(folder)
+    make_room_for_progress(folder)
     require_room(folder, overwrite=overwrite or _holds_unfinished_runs_model(folder))
     owners: dict[str, Callable[[Path], bool]] = {RECORD: _is_our_record}
     if report:

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional as F
 
+from mvdzoo.devices import has_fast_bfloat16
 from mvdzoo.training.loop import Objective
 from mvdzoo.training.losses import hinge_loss, perceptual_distance
 from mvdzoo.training.muon import Muon
@@ -88,11 +89,7 @@ class Critic(nn.Module):
 
 def quick_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware computes in it, which is about three times as fast."""
-    if device.type == "cuda":
-        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        is_native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if is_native else torch.float32
+    return torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
 
 
 def recoloured(pictures: Tensor, chance: float) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from tqdm.auto import tqdm
 
+from mvdzoo.devices import has_fast_bfloat16
 from mvdzoo.training.recipe import Schedule
 from mvdzoo.training.run import Run
 
@@ -104,7 +105,7 @@ def optimise(
 
 def mixed_precision(device: torch.device) -> torch.autocast:
     """bfloat16 for the heavy layers on a GPU that has it. It needs no loss scaling."""
-    enabled = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    enabled = device.type == "cuda" and has_fast_bfloat16(device)
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 

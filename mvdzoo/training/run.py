@@ -44,9 +44,12 @@ def process_group(device: torch.device) -> Iterator[torch.device]:
         yield device
 
 
-def sweep(out: Path) -> None:
-    """Remove the progress that a finished run was deleting when it was stopped."""
-    shutil.rmtree(out / _DISCARDED_FOLDER, ignore_errors=True)
+def make_room_for_progress(out: Path) -> None:
+    shutil.rmtree(out / _DISCARDED_FOLDER, ignore_errors=True)  # left by a kill
+    folder = out / STATE_FOLDER
+    ours = ("*.pt", "*.saved", _SETTINGS)
+    if not all(any(map(path.match, ours)) for path in folder.glob("[!.]*")):
+        raise FileExistsError(f"{folder} is not a run's progress. Choose another folder.")
 
 
 class Run:
@@ -95,7 +98,7 @@ class Run:
                 return json.loads((folder / _SETTINGS).read_bytes())
             except ValueError:
                 self._drop_damaged(folder / _SETTINGS)
-        elif any(folder.glob("*")):
+        elif any(folder.glob("*.pt")):
             raise FileExistsError(f"{folder} is not a run's progress. Choose another folder.")
         return None
 
@@ -109,8 +112,8 @@ class Run:
     def discard_progress(self) -> None:
         """In one step: a part of the progress could be resumed into a wrong model."""
         if self.folder and self.leads:
-            self.folder.rename(self.folder.with_name(_DISCARDED_FOLDER))
-            sweep(self.folder.parent)
+            discarded = self.folder.rename(self.folder.with_name(_DISCARDED_FOLDER))
+            shutil.rmtree(discarded, ignore_errors=True)
 
     def own_random_numbers(self) -> AbstractContextManager[None]:
         """Leave the caller's random numbers as they were."""
