@@ -47,10 +47,10 @@ _PICTURES = re.compile(r"^## Pictures\n.*?(?=^## |\Z)", re.MULTILINE | re.DOTALL
 
 def default_card(config: ModelConfig) -> str:
     has_pictures = any(view.kind == "picture" for view in config.views)
-    backbone, clusters = (config.picture_encoder or config.encoder).backbone, config.clusters
+    encoder, clusters = config.picture_encoder or config.encoder, config.clusters
     text = _TEXT.format(
         task="image-feature-extraction" if has_pictures else "feature-extraction",
-        base_model=_base_model(config.encoder),
+        base_model=_base_model(encoder),
         views=len(config.views),
         encoder=config.encoder.backbone or config.encoder.kind,
         clusters=f", and sorts them into {len(clusters.names)} clusters" if clusters else "",
