@@ -2,12 +2,14 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import same_weights
+from helpers import pil, same_weights, save
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
+from typer.testing import CliRunner
 
 from mvdzoo import MultiViewDisentangler
+from mvdzoo.cli import app
 from mvdzoo.config import Check, ClustersConfig, EncoderConfig, ModelConfig, VaeConfig
 from mvdzoo.networks.carrier import read_at
 from mvdzoo.networks.prior import Prior
@@ -87,6 +89,16 @@ def test_a_model_that_cannot_draw_says_so(untrained, tmp_path, caplog):
     assert untrained.config.failed("reconstruct", "front")
     untrained.generate([0])
     assert "not clearly better" in caplog.text
+
+    untrained.save_pretrained(tmp_path / "model")
+    for index, front in enumerate(shirts(2)["front"]):
+        save(pil((front * 255).byte()), tmp_path / "in" / "front" / f"{index}.png")
+    command = ["complete", *(str(tmp_path / name) for name in ("model", "in")), "-o"]
+    refused = CliRunner().invoke(app, [*command, str(tmp_path / "out")])
+    assert "--anyway" in str(refused.exception)
+    assert not list(tmp_path.glob("out/*/*.png"))
+    assert CliRunner().invoke(app, [*command, str(tmp_path / "out"), "--anyway"]).exit_code == 0
+    assert len(list(tmp_path.glob("out/back/*.png"))) == 2
 
 
 def test_a_check_must_beat_every_baseline():

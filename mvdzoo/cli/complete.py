@@ -1,6 +1,8 @@
 """Example: mvdzoo complete run/ photos/ -o drawn/"""
 
-from typer import echo
+from typing import Annotated
+
+from typer import Option, echo
 
 from mvdzoo.cli import options
 from mvdzoo.outputs import file_name, write_table
@@ -10,6 +12,7 @@ def command(
     model: options.Model,
     input: options.Input,
     out: options.Output,
+    anyway: Annotated[bool, Option("--anyway", help="Draw views that failed fit's check.")] = False,
     pattern: options.Pattern = None,
     skip: options.Skip = False,
     device: options.Device = None,
@@ -28,6 +31,8 @@ def command(
     gaps = {
         view: (~inputs.present(view)).nonzero()[0].tolist() for view in incomplete_views(inputs)
     }
+    refused = [view for view in gaps if loaded.config.failed("complete", view) and not anyway]
+    gaps = {view: rows for view, rows in gaps.items() if view not in refused}
     tables = {
         view: out / f"{file_name(view.name)}.csv"
         for view in loaded.config.vector_views
@@ -51,3 +56,8 @@ def command(
         rows = ((data.ids[row], *values[row]) for row in gaps[vectors.name])
         write_table(path, ("id", *vectors.headers), rows)
     echo(f"Drew {sum(map(len, gaps.values()))} missing views into {out}")
+    if refused:
+        raise ValueError(
+            f"This model draws {', '.join(refused)} no better than a plain baseline, so those were "
+            "not written. Train on more items or with a higher --effort, or pass --anyway."
+        )
