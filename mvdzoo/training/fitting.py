@@ -43,6 +43,7 @@ def fit(
     recipe: PathLike | Recipe | None = None,
     balanced: bool | None = None,
     decoders: bool = True,
+    size: int | None = None,
     draw_size: int | None = None,
     effort: float = 1.0,
     max_minutes: float | None = None,
@@ -58,11 +59,13 @@ def fit(
         n_clusters: By default the base's or the recipe's, or else an estimate.
         out: A folder for the model and its report. A stopped run resumes from it.
         base: A zoo name, folder, Hub repo or model to fine-tune. It is left unchanged.
-        backbone: A timm name, or "compact" for a small network trained from scratch.
+        backbone: "photos" (the default for photos), "photos-small", a timm name, or "compact"
+            for a small network trained from scratch.
         train_backbone: Train the timm backbone too. By default it is frozen.
         recipe: A bundled recipe's name, a TOML file or a `Recipe`. By default it fits the data.
         balanced: Whether the clusters are known to be of about one size.
         decoders: False trains stage 1 alone, for those who only cluster and search.
+        size: The side at which pictures are read. By default the recipe's: 224 for photos.
         draw_size: The side of drawn pictures. By default the recipe's, or the data's if smaller.
         effort: Multiplies the length of every stage.
         max_minutes: Shorten the stages to end in about this time. Such a run does not repeat.
@@ -85,12 +88,14 @@ def fit(
             logger.info(f"Read {dataset.headline()}")
         if base is not None and not isinstance(base, MultiViewDisentangler):
             base = MultiViewDisentangler.from_pretrained(base)
+        if base is not None and base.config.encoder.of_photos and base.clusters is None:
+            backbone, base = base.config.encoder.kind, None  # it has learnt nothing to carry over
         _require_enough(len(dataset), n_clusters)
         if dataset.has_vectors:
-            if base is not None or recipe is not None or train_backbone or balanced:
+            if base is not None or recipe is not None or train_backbone or balanced or size:
                 raise ValueError(
                     "Feature vectors have one fit, in closed form. "
-                    "Leave out base, recipe, train_backbone and balanced."
+                    "Leave out base, recipe, train_backbone, balanced and size."
                 )
             model = fit_vectors(dataset, n_clusters, run, backbone, decoders)
             if folder and run.leads:
@@ -100,7 +105,7 @@ def fit(
             return model
         if base is not None and base.config.vector_views:
             raise ValueError("A model with feature vectors cannot be a base for pictures.")
-        config, settings = _plan(dataset, recipe, base, backbone, train_backbone)
+        config, settings = _plan(dataset, recipe, base, backbone, train_backbone, size)
         if n_clusters is not None:
             settings = replace(settings, n_clusters=operator.index(n_clusters))
         if balanced is not None:
@@ -158,18 +163,24 @@ def _plan(
     base: MultiViewDisentangler | None,
     backbone: str | None,
     train_backbone: bool,
+    size: int | None,
 ) -> tuple[ModelConfig, Recipe]:
     pictures = planning.survey(dataset)
     if recipe is not None and not isinstance(recipe, Recipe):
         recipe = load_recipe(recipe)
     if base is None:
         recipe = recipe or planning.default_recipe(pictures, backbone, train_backbone)
+        recipe = recipe if size is None else replace(recipe, size=operator.index(size))
         recipe = planning.with_backbone(recipe, backbone, train_backbone)
         return planning.plan_config(dataset, pictures, recipe), recipe
     old = base.config
+    if size not in (None, old.size):
+        raise ValueError(f"The base model reads pictures at {old.size} pixels. Leave out size.")
     of_photos, is_chosen = old.encoder.pretrained or old.size > Recipe().size, recipe is not None
     recipe = recipe or load_recipe("photos-trained" if of_photos else "fine-tune")
     recipe = replace(recipe, stages=("inherit", *recipe.stages), size=old.size, encoder=old.encoder)
+    if old.encoder.frozen and old.clusters and not is_chosen:
+        recipe = replace(recipe, code_weight=old.clusters.code_weight or 0.0)
     n_clusters = recipe.n_clusters or base.n_clusters
     recipe = with_base_decoders(replace(recipe, n_clusters=n_clusters), old, is_chosen)
     return planning.plan_fine_tuning(dataset, pictures, recipe, old), recipe

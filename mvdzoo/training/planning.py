@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import torch
 
-from mvdzoo.config import EncoderConfig, ModelConfig
+from mvdzoo.config import PHOTO_DIMS, EncoderConfig, ModelConfig
 from mvdzoo.data.dataset import Column, MultiViewDataset
 from mvdzoo.training.recipe import Recipe, load_recipe
 from mvdzoo.views.bit_depth import own_white, peaks, shared_white
@@ -51,21 +51,34 @@ def default_recipe(pictures: Survey, backbone: str | None, train_backbone: bool)
     is_small = side <= _LARGEST_SMALL_PICTURE
     if backbone == "compact" or (backbone is None and is_small and not train_backbone):
         return load_recipe("small" if is_small else "photos-compact")
-    recipe = load_recipe("photos-trained" if train_backbone else "photos")
+    if train_backbone:
+        recipe = load_recipe("photos-trained")
+    else:
+        name = backbone or "photos"
+        recipe = load_recipe(name if name in PHOTO_DIMS else "photos-timm")
     return replace(recipe, vae=Recipe().vae) if is_small else recipe
 
 
 def with_backbone(recipe: Recipe, backbone: str | None, train_backbone: bool) -> Recipe:
     """The recipe with the user's backbone, and with a frozen one pinned to today's weights."""
     encoder = recipe.encoder
-    if backbone not in (None, "compact", encoder.backbone) or train_backbone:
-        name = backbone or encoder.backbone
-        encoder = EncoderConfig("timm", dim=encoder.dim, backbone=name, frozen=not train_backbone)
-    if encoder.frozen and not encoder.sha256:
-        from mvdzoo.networks.backbones import pin_backbone  # timm is slow to import
+    if train_backbone and (backbone in PHOTO_DIMS or (backbone is None and encoder.of_photos)):
+        raise ValueError("The zoo's photo encoders stay frozen. To train a backbone, name timm's.")
+    if backbone in PHOTO_DIMS:
+        encoder = encoder if encoder.kind == backbone else load_recipe(backbone).encoder
+    elif backbone not in (None, "compact", encoder.backbone) or train_backbone:
+        name, dim = (
+            backbone or encoder.backbone,
+            (EncoderConfig() if encoder.of_photos else encoder).dim,
+        )
+        encoder = EncoderConfig("timm", dim=dim, backbone=name, frozen=not train_backbone)
+    if encoder.kind != "timm":
+        return replace(recipe, encoder=encoder)
+    from mvdzoo.networks.backbones import pin_backbone, whole_patches  # timm is slow to import
 
+    if encoder.frozen and not encoder.sha256:
         encoder = pin_backbone(encoder)
-    return replace(recipe, encoder=encoder)
+    return replace(recipe, encoder=encoder, size=whole_patches(str(encoder.backbone), recipe.size))
 
 
 def plan_config(dataset: MultiViewDataset, pictures: Survey, recipe: Recipe) -> ModelConfig:

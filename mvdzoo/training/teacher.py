@@ -7,6 +7,7 @@ from torch.nn import functional as F
 from mvdzoo.clustering.components import partial_whitening
 from mvdzoo.config import EncoderConfig
 from mvdzoo.pieces import in_pieces
+from mvdzoo.training.recipe import load_recipe
 from mvdzoo.training.store import PictureStore
 from mvdzoo.views.pixels import resize
 
@@ -22,13 +23,17 @@ def taught_items(store: PictureStore, count: int) -> Tensor:
 @torch.no_grad()
 def teacher_embedding(backbone: str, store: PictureStore, items: Tensor) -> Tensor:
     """Unit vectors of the items' first view."""
-    from mvdzoo.networks.backbones import FrozenBackbone  # timm is slow to import
+    from mvdzoo.networks.backbones import FrozenBackbone, whole_patches  # timm is slow to import
 
-    teacher = FrozenBackbone(EncoderConfig("timm", backbone=backbone, frozen=True), _SIZE)
+    settings = load_recipe("photos-timm").encoder  # which pins the zoo's teacher
+    if backbone != settings.backbone:
+        settings = EncoderConfig("timm", backbone=backbone, frozen=True)
+    size = whole_patches(backbone, _SIZE)
+    teacher = FrozenBackbone(settings, size)
     teacher.to(store.device)
 
     def encode(slots: Tensor) -> Tensor:
-        return teacher.features(resize(store.pictures(slots), _SIZE))
+        return teacher.features(resize(store.pictures(slots), size))
 
     features = in_pieces(encode, teacher.width, store.slots[items, 0])
     semantic = teacher.semantic(features)

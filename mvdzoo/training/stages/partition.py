@@ -9,6 +9,8 @@ from torch.nn import functional as F
 
 from mvdzoo.clustering import mixture
 from mvdzoo.clustering.components import principal_map
+from mvdzoo.clustering.count import estimate_count
+from mvdzoo.clustering.grouping import grouping_points, sampled_partition
 from mvdzoo.clustering.partition import estimate_n_clusters, partition
 from mvdzoo.config import ClustersConfig
 from mvdzoo.data.batch import Batch
@@ -26,11 +28,15 @@ def train(training: Training) -> None:
     run, recipe, features = training.run, training.recipe, training.features
 
     def find_points() -> Tensor:
+        if recipe.encoder.of_photos:
+            return features.map(lambda rows: grouping_points(rows, features.encoder.colour_dim))
         if recipe.encoder.pretrained:
             return features.map(features.encoder.semantic)
         return features.graph_embedding()
 
     def estimate() -> Tensor:
+        if recipe.encoder.of_photos:
+            return torch.tensor(estimate_count(points))
         return torch.tensor(estimate_n_clusters(points, recipe.neighbours, recipe.smoothing))
 
     points, n_clusters = run.once("points", find_points), recipe.n_clusters
@@ -48,6 +54,8 @@ def train(training: Training) -> None:
 
 def _partition(training: Training, points: Tensor, start: Tensor | None = None) -> Tensor:
     recipe = training.recipe
+    if recipe.encoder.of_photos and start is None and not recipe.balanced:
+        return sampled_partition(points.cpu(), training.n_clusters).to(points.device)
     settings = (training.n_clusters, recipe.neighbours, recipe.smoothing)
     return partition(points, *settings, recipe.balanced, recipe.encoder.pretrained, start)
 

@@ -5,12 +5,21 @@ from torch import nn
 
 from mvdzoo.clustering.components import principal_axes
 from mvdzoo.data.batch import Batch
+from mvdzoo.networks.damping import Damping
+from mvdzoo.training.damping import train_damping
 from mvdzoo.training.state import Training
 
 
 def train(training: Training) -> None:
     training.run.reseed("projection")
-    fit_projection(training.model.projection, training.features.sample())
+    projection, base = training.model.projection, training.base
+    inherits = base is not None and training.recipe.encoder.frozen
+    if base is not None and inherits:  # fitted afresh, it would forget the base's items
+        projection.load_state_dict(base.projection.state_dict())
+    if isinstance(projection, Damping):
+        train_damping(projection, training)
+    elif not inherits:
+        fit_projection(projection, training.features.sample())
 
 
 @torch.no_grad()
