@@ -61,18 +61,19 @@ def complete(items: Pass) -> dict[str, Tensor]:
         return decoders.complete(items, len(items), head, incomplete_views(items.inputs))
     results = {view: Rows(len(items)) for view in incomplete_views(items.inputs)}
     _warn_of_failed(network.config, "complete", list(results))
-    for batch, features in items if results else ():
-        for view, values in fill_in(network, batch, features.mean(), list(results)).items():
+    for batch in items.batches() if results else ():
+        for view, values in fill_in(network, batch, list(results)).items():
             results[view].add(values)
     return {view: rows.tensor for view, rows in results.items()}
 
 
 def fill_in(
-    network: DisentanglerNetwork, batch: Batch, shared: Tensor, views: Sequence[str]
+    network: DisentanglerNetwork, batch: Batch, views: Sequence[str], shared: Tensor | None = None
 ) -> dict[str, Tensor]:
-    """`views` of every item, from its prepared values and their mean features."""
+    """`views` of every item, from its prepared values. `shared` is their mean features, if known."""
     decoders = network.require_decoders()
     if decoders.carrier is None:
+        shared = network.encoder.encode(batch).mean() if shared is None else shared
         clusters = network.require_clusters().ids(shared)
         latents = decoders.latents(batch, clusters)
         generated = _decode(decoders, clusters, latents, views, network.projection(shared))

@@ -28,9 +28,11 @@ class Pass:
         return len(self.inputs)
 
     def __iter__(self) -> Iterator[tuple[Batch, Batch]]:
-        encoder = self.network.encoder
-        for batch in self.inputs.batches(self.network.device, encoder.width, self._title):
-            yield batch, encoder.encode(batch)
+        return ((batch, self.network.encoder.encode(batch)) for batch in self.batches())
+
+    def batches(self) -> Iterator[Batch]:
+        """The prepared values alone."""
+        return self.inputs.batches(self.network.device, self.network.encoder.width, self._title)
 
     def item_features(self) -> Iterator[Tensor]:
         return (features.mean() for _, features in self)

@@ -70,7 +70,7 @@ class _Checker:
         features = self.training.features.of(items)
         shared = torch.stack([features.spread(view) for view in store.view_names], 1)[shown]
 
-        drawn = fill_in(self.network, batch, shared, [self.view])[self.view]
+        drawn = fill_in(self.network, batch, [self.view], shared)[self.view]
         baselines = {
             MEAN: self._means(self.network.require_clusters().ids(shared)),
             COPY: self.seen.targets(store.slots[items, given]),
