@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 from mvdzoo import MultiViewDisentangler, report
 from mvdzoo.cli import app
 from mvdzoo.data import read_dataset
+from mvdzoo.networks.encoder import PictureEncoder
 from mvdzoo.report import page, thumbnails, write_report
 from mvdzoo.report.findings import Entries, turns
 from mvdzoo.training import fit
@@ -201,6 +202,23 @@ def test_a_model_without_clusters_learns_the_named_groups(general, digits, tmp_p
     assert list(named.cluster_names) == NAMES[:count]
     assert (named.cluster(data) == torch.tensor(found["items"]["group"])).float().mean() > 0.97
     assert torch.equal(named.encode_consistent(others), general.encode_consistent(others))
+
+
+@pytest.mark.backbone
+def test_photos_need_no_training_and_their_groups_can_be_kept(images, tmp_path, monkeypatch):
+    for index in range(12):
+        side = ("front", "back")[index % 2]
+        save(pil(images[index]), tmp_path / "shop" / f"sku{index // 2}_{side}.png")
+    features, seen = PictureEncoder.features, []
+    monkeypatch.setattr(
+        PictureEncoder, "features", lambda e, x: seen.append(len(x)) or features(e, x)
+    )
+    run("report", "photos-small", tmp_path / "shop", "-o", tmp_path / "r.html", "-k", 3)
+    found, made = report_in(tmp_path / "r.html")
+    assert sum(seen) == sum(map(bool, made)) == 12
+    run("name", "photos-small", names_file(found, NAMES[:3], tmp_path), "-o", tmp_path / "mine")
+    rows = run("cluster", tmp_path / "mine", tmp_path / "shop").stdout.splitlines()[1:]
+    assert [row.split(",")[2] for row in rows] == [NAMES[g] for g in found["items"]["group"]]
 
 
 def test_regrouped_items_cannot_rename_a_models_own_clusters(model, images, tmp_path):

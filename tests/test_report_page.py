@@ -13,6 +13,7 @@ from helpers import pil, report_in, save
 from playwright.sync_api import expect, sync_playwright
 
 from mvdzoo import MultiViewDisentangler
+from mvdzoo.config import Check
 from mvdzoo.data import read_dataset
 from mvdzoo.report import apply_names, write_report
 from mvdzoo.training import fit
@@ -210,6 +211,9 @@ def test_the_checks_lead_to_the_file_and_lists_are_whole(page, items):
     listed = shown_ids(incomplete)
     button(incomplete, "Next").click()
     assert listed + shown_ids(incomplete) == [f"item-{index}" for index in (5, *INCOMPLETE)]
+    open_tab(page, "About")
+    page.get_by_role("link", name="61 lack it").click()
+    expect(page.locator(".item")).to_have_count(61)
 
 
 @on_both
@@ -290,7 +294,6 @@ def test_the_map_by_keyboard(page):
     assert count_in_view(page) < COUNT / 2
 
 
-@on_both
 def test_a_slider_and_its_picture_agree_after_leaving_and_coming_back(page):
     open_tab(page, "Drawing")
     slider, frame = page.get_by_role("slider").first, page.locator(".frame").first
@@ -322,6 +325,24 @@ def test_one_clean_item_has_no_map_and_nothing_to_check(page, model, images, tmp
     expect(page.locator("main h2")).to_have_text("Nothing looks wrong")
 
 
+def test_drawings_that_failed_their_check_are_left_out(page, images, tmp_path):
+    model, sizes = MultiViewDisentangler.from_pretrained("edge-mnist"), []
+    for failing in (["edge"], ["image", "edge"]):
+        checks = (
+            Check("reconstruct", view, 30, 1.0 if view in failing else 0.5, {"the mean": 1.0})
+            for view in model.view_names
+        )
+        model.config = replace(model.config, checks=tuple(checks))
+        write_report(model, images[:3], path := tmp_path / f"{len(failing)}.html")
+        page.goto(f"{path.as_uri()}#tab=drawing")
+        named = "“edge” " if len(failing) == 1 else ""
+        expect(page.locator(".notice")).to_contain_text(f"redraws {named}pictures no better")
+        sizes.append([image.bounding_box() for image in page.locator("main img").all()])
+    assert sizes[0][0]["height"] / sizes[0][0]["width"] == pytest.approx(2 / 3)  # one view's rows
+    assert sizes[1] == []
+    expect(page.get_by_role("slider")).to_have_count(0)
+
+
 def test_feature_vectors_get_a_table_and_their_weights(page, tmp_path):
     random = np.random.default_rng(0)
     kinds = np.eye(3, 8)[np.arange(90) % 3]
@@ -351,7 +372,7 @@ def test_feature_vectors_get_a_table_and_their_weights(page, tmp_path):
 def test_100000_items_are_all_in_the_table_and_the_csv(page, model, images, tmp_path, monkeypatch):
     monkeypatch.setattr("mvdzoo.report.thumbnails.MAX_THUMBNAILS", 300)
     write_report(model, {"image": images.repeat(100, 1, 1, 1)}, tmp_path / "large.html")
-    page.goto(f"{(tmp_path / 'large.html').as_uri()}#tab=items&layout=table&page=499")
+    page.goto(f"{(tmp_path / 'large.html').as_uri()}#tab=items&layout=table&order=name&page=499")
     expect(page.locator("tbody .id").last).to_have_text("99999")
     expect(page.get_by_role("link", name="300 items")).to_be_visible()
     rows = table(page)

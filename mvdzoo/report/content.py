@@ -12,7 +12,7 @@ from mvdzoo.clustering.neighbours import nearest_neighbours
 from mvdzoo.data import MultiViewDataset
 from mvdzoo.evaluation.scores import clustering_scores
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.report.findings import DOUBTFUL_BELOW, UNFAMILIAR_BELOW, Findings
+from mvdzoo.report.findings import UNFAMILIAR_BELOW, Findings
 from mvdzoo.report.map import FEWEST_ITEMS, map_coordinates
 
 _NEAREST = 6
@@ -41,7 +41,7 @@ def describe_items(dataset: MultiViewDataset, findings: Findings) -> dict[str, A
         "misfiled": list(zip(misfiled.tolist(), entries.rival[misfiled].tolist(), strict=True)),
         "typical_first": findings.typical_first().tolist(),
         "unfamiliar_below": UNFAMILIAR_BELOW,
-        "doubtful_below": DOUBTFUL_BELOW,
+        "doubtful_below": findings.doubtful_below,
     }
 
 

@@ -16,15 +16,23 @@ def describe_drawing(
     model: MultiViewDisentangler, dataset: MultiViewDataset, findings: Findings
 ) -> dict[str, Any] | None:
     # A model of feature vectors draws any pictures linearly, and has not checked the result.
-    if model.decoders is None or model.config.vector_views:
+    if model.decoders is None or model.config.vector_views or not findings.are_fixed:
         return None
     rows = spread_evenly(len(dataset), plots.COLUMNS)
     items, clusters = dataset.subset(rows), findings.groups.clusters
-    views = plots.picture_views(model, items)
+    config = model.config
+    described: dict[str, Any] = {
+        "checks": [
+            {"job": c.job, "view": c.view, "passed": c.passed, "summary": c.summary}
+            for c in config.checks
+        ]
+    }
+    views = [v for v in plots.picture_views(model, items) if not config.failed("reconstruct", v)]
+    if not views:
+        return described
     sizes = clusters.bincount()
     largest = sizes.argsort(descending=True, stable=True)[:_SLIDER_GROUPS]
-    return {
-        "verdicts": [],
+    return described | {
         "reconstructions": webp(plots.redrawn(model, items, clusters[rows], views)),
         "swaps": webp(plots.swapped(model, items, clusters[rows], views[0], plots.SWAP_ROWS)),
         "traversals": [

@@ -15,7 +15,7 @@ from mvdzoo.inference import Pass
 from mvdzoo.model import Encoding, MultiViewDisentangler
 from mvdzoo.pieces import rows_at_once
 
-UNFAMILIAR_BELOW, DOUBTFUL_BELOW = 0.5, 0.6
+UNFAMILIAR_BELOW = 0.5
 _LEAST_MARGIN, _SURE_MARGIN = 0.1, 0.7
 _FIRST_VIEW_BLAME = 0.7
 
@@ -54,6 +54,12 @@ class Findings:
     groups: Assignment
     familiarity: Tensor
     entries: Entries
+    are_fixed: bool  # the groups are the model's clusters
+
+    @property
+    def doubtful_below(self) -> float:
+        """Other groups' confidence is a vote of neighbours, which is seldom unanimous."""
+        return 0.6 if self.are_fixed else 0.5
 
     def typical_first(self) -> Tensor:
         """All items: each group's most typical, then each group's second, and so on."""
@@ -69,7 +75,7 @@ class Findings:
 def _limit(margins: Tensor) -> Tensor:
     """Among look-alikes, many a good view fits another item a little better than its own."""
     usual, high = margins.nanquantile(torch.tensor([0.5, 0.9]), interpolation="lower")
-    return (high + 1.5 * (high - usual)).clamp(_LEAST_MARGIN, _SURE_MARGIN)
+    return torch.clamp(high + 1.5 * (high - usual), _LEAST_MARGIN, _SURE_MARGIN)
 
 
 def turns(kinds: Tensor) -> Tensor:
@@ -98,7 +104,9 @@ def examine(
     groups = assign(encoding, model.cluster_names, n_clusters)
     codes = Batch.join(projections)
     entries = _entries(codes, list(inputs.columns))
-    return Findings(F.normalize(consistent), codes.mean().cpu(), groups, familiarity, entries)
+    are_fixed = model.clusters is not None and n_clusters is None
+    unit, projected = F.normalize(consistent), codes.mean().cpu()
+    return Findings(unit, projected, groups, familiarity, entries, are_fixed)
 
 
 def _features(items: Pass, known: Features | None) -> Iterator[Batch]:
@@ -112,10 +120,8 @@ def _entries(codes: Batch, views: list[str]) -> Entries:
     """Of these `views`: one that the model derived is not the user's, and cannot be misfiled."""
     present = torch.stack([codes.has(view) for view in views], 1).cpu()
     margin, rival = torch.zeros(present.shape), torch.full(present.shape, -1)
-    compared = {view: codes.values[view] for view in views}
-    for index, suspicion in enumerate(
-        suspicions(compared, present.to(codes.present.device)).values()
-    ):
+    found = suspicions({view: codes.values[view] for view in views}, present.to(codes.present))
+    for index, suspicion in enumerate(found.values()):
         margin[present[:, index], index] = suspicion.margin.cpu()
         rival[present[:, index], index] = suspicion.rival.cpu()
     item, view = present.nonzero().T.contiguous()

@@ -1,6 +1,7 @@
 """File names as the page shows them: relative to the data, saying nothing of the disk around it."""
 
 import os
+import re
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -30,9 +31,10 @@ class Locations:
         return None
 
     def shorten(self, note: str) -> str:
-        for folder in (self.root, self.source and self.source.parent):
-            if folder and folder.name:
-                note = note.replace(os.path.join(folder, ""), "")
+        """Without the way to the data, in any absolute path that it holds."""
+        nearest = self.root or self.source
+        for folder in (nearest, *nearest.parents[:-1]) if nearest else ():
+            note = re.sub(r"(?<![\w.])" + re.escape(os.path.join(folder, "")), "", note)
         return note
 
     def _root(self, folders: set[str]) -> Path | None:

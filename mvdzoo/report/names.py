@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
-from torch import Tensor
 
 from mvdzoo.clustering.k_means import quietly
 from mvdzoo.config import ClustersConfig
@@ -18,25 +17,25 @@ from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.report.findings import Findings
 
 _FITTED_ITEMS = 10_000
-_MAX_HEAD_WEIGHTS = 1_000_000
+_MAX_HEAD_WEIGHTS = 600_000  # 3 MB of the page
 
 
 def describe_groups(
-    model: MultiViewDisentangler, findings: Findings, ids: list[str], are_fixed: bool
+    model: MultiViewDisentangler, findings: Findings, ids: list[str]
 ) -> dict[str, Any]:
     """What the page needs to name the groups. With no `command`, the names stay in the page."""
     names, clusters = findings.groups.names, findings.groups.clusters
     fingerprint = _fingerprint(model)
     head = None if model.clusters else _head(findings)
     command = None
-    if are_fixed or head:
+    if findings.are_fixed or head:
         is_published = isinstance(model.source, str)
         command = f"mvdzoo name {model.source if is_published else 'MODEL'} names.json"
         command += " -o named-model" if is_published or head else ""
-    grouping = () if are_fixed else (ids, clusters.tolist())
+    grouping = () if findings.are_fixed else (ids, clusters.tolist())
     return {
         "names": names,
-        "fixed": are_fixed,
+        "fixed": findings.are_fixed,
         "model": fingerprint,
         "key": hashlib.sha256(json.dumps([fingerprint, names, grouping]).encode()).hexdigest(),
         "head": head,
@@ -67,9 +66,10 @@ def apply_names(model: MultiViewDisentangler, path: PathLike) -> None:
 
 def _fingerprint(model: MultiViewDisentangler) -> str:
     """Of the layers that number the groups: a second fit numbers them differently."""
-    layers = [model.projection, *([model.clusters.head] if model.clusters else [])]
-    weights = torch.cat([layer.weight.detach().float().flatten() for layer in layers])
-    return hashlib.sha256(weights.cpu().numpy().tobytes()).hexdigest()
+    digest = hashlib.sha256(model.fingerprint().encode())
+    if model.clusters is not None:
+        digest.update(model.clusters.head.weight.detach().float().cpu().numpy().tobytes())
+    return digest.hexdigest()
 
 
 def _head(findings: Findings) -> str | None:
@@ -91,14 +91,16 @@ def _head(findings: Findings) -> str | None:
 
 @torch.no_grad()
 def _add_clusters(model: MultiViewDisentangler, settings: ClustersConfig, head: Any) -> None:
-    projection = model.projection
     try:
         values = np.frombuffer(base64.b64decode(head), "<f4")
-        weight: Tensor = torch.tensor(values.reshape(len(settings.names), projection.out_features))
+        weight = torch.tensor(values.reshape(len(settings.names), model.config.encoder.dim))
     except (ValueError, TypeError) as error:
         raise ValueError("The names file has lost or gained a group. Save it again.") from error
     with torch.random.fork_rng(devices=[]):
         layer = model.add_clusters(settings).eval().head
-    layer.weight.copy_(weight.to(projection.weight) @ projection.weight)
-    layer.bias.copy_(weight.to(projection.weight) @ projection.bias)
+    # The head takes features, so the projection, which is affine, is folded into it.
+    unit = torch.eye(layer.in_features, device=model.device)
+    origin, weight = model.projection(0 * unit[0]), weight.to(unit)
+    layer.weight.copy_(weight @ (model.projection(unit) - origin).T)
+    layer.bias.copy_(weight @ origin)
     model.card = None  # its card describes a model without clusters

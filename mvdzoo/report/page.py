@@ -53,7 +53,10 @@ def write_report(
         require_clusters_fit(total, n_clusters)
     if total > MAX_ITEMS:
         logger.warning("The report covers %d of the %d items, taken evenly.", MAX_ITEMS, total)
-        dataset, features = dataset.subset(spread_evenly(total, MAX_ITEMS)), None
+        dataset = dataset.subset(rows := spread_evenly(total, MAX_ITEMS))
+        if kept := features:
+            chosen = torch.tensor(rows, device=model.device)
+            features = lambda items: kept(chosen[items])  # noqa: E731
     inputs = Inputs(dataset, model.config)
     findings = examine(model, inputs, n_clusters, features)
     entries, columns = findings.entries, list(inputs.columns.values())
@@ -64,7 +67,6 @@ def write_report(
     locations = Locations(raw, data if isinstance(data, str | os.PathLike) else source)
     are_pictures = [isinstance(model.config.view(view), PictureView) for view in inputs.columns]
     pictures = torch.tensor(are_pictures)[entries.view]
-    are_fixed = model.clusters is not None and n_clusters is None
 
     report = {
         "title": locations.title,
@@ -75,8 +77,8 @@ def write_report(
         "views": list(inputs.columns),
         "picture_views": are_pictures,
         "poses": dataset.naming == "poses",
-        "groups": describe_groups(model, findings, dataset.ids, are_fixed),
-        "drawing": describe_drawing(model, dataset, findings) if are_fixed else None,
+        "groups": describe_groups(model, findings, dataset.ids),
+        "drawing": describe_drawing(model, dataset, findings),
         **describe_items(dataset, findings),
         **describe_model(model, dataset, findings, losses or {}),
     }

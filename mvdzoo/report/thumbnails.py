@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from mvdzoo.data.dataset import take
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.report.findings import DOUBTFUL_BELOW, Findings, turns
+from mvdzoo.report.findings import Findings, turns
 from mvdzoo.views.picture import PictureView, raw_picture
 from mvdzoo.views.picture_arrays import ARRAY_TYPES
 from mvdzoo.views.picture_files import map_pictures
@@ -41,7 +41,7 @@ def thumbnails(inputs: Inputs, findings: Findings, pictures: Tensor, progress: b
             view = cast(PictureView, inputs.config.view(names[index]))
             work = partial(_thumbnail, view, _BUDGET // len(chosen))
             for rows in chosen[entries.view[chosen] == index].split(_AT_ONCE):
-                raw = take(inputs.columns[names[index]], entries.item[rows].tolist())
+                raw: Any = take(inputs.columns[names[index]], entries.item[rows].tolist())
                 # An array's rows keep their batch axis, so that their layout is not guessed again.
                 listed = list(raw[:, None] if isinstance(raw, ARRAY_TYPES) else raw)
                 for row, text in zip(rows.tolist(), map_pictures(work, listed), strict=True):
@@ -58,7 +58,8 @@ def _most_wanted_first(findings: Findings, pictures: Tensor) -> Tensor:
     place = turns(owners)
     rank = findings.typical_first().argsort()
     most = MAX_THUMBNAILS // 16
-    doubtful = confidence.argsort()[: min(most, int((confidence < DOUBTFUL_BELOW).sum()))]
+    doubtful = confidence.argsort()[:most]
+    doubtful = doubtful[confidence[doubtful] < findings.doubtful_below]
     misfiled = entries.misfiled()[:most]
     involved = torch.cat([doubtful, entries.item[misfiled], entries.rival[misfiled]])
     urgent = (torch.isin(owners, involved) & (place < 3)) | torch.isin(rows, misfiled)

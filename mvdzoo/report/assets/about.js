@@ -14,13 +14,17 @@ function Curve({ stage, values }) {
 }
 
 function ViewsTable() {
-  const counts = report.views.map(() => 0);
-  entries.view.forEach((view) => counts[view]++);
   const weights = report.view_weights;
   const row = (name, view) =>
     html`<tr>
       <th scope="row">${name}</th>
-      <td>${number(counts[view])}</td>
+      <td>
+        ${number(viewCounts[view])}${" "}
+        ${patchyViews.includes(view) &&
+        html`<a href=${addressOf({ tab: "items", show: `without-${view}` })}>
+          (${number(allItems.length - viewCounts[view])} lack it)
+        </a>`}
+      </td>
       ${weights &&
       html`<td>
         <meter value=${weights[name]} aria-hidden="true" />${" "}

@@ -73,6 +73,8 @@ function ChecksTab() {
         `, and no ${viewWord} looks misfiled`}.
       </p>
     </section>`}
+    ${toCheck > 0 && entries.mismatch && !suspects.size &&
+    html`<p class="lead">No ${viewWord} looks misfiled.</p>`}
     ${CHECKS.map((check) => html`<${Check} ...${check} />`)}
     ${report.notes.length > 0 &&
     html`<section id="notes">

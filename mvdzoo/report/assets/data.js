@@ -38,12 +38,14 @@ const misfiledEntries = new Set(report.misfiled.map(([entry]) => entry));
 
 const isUnfamiliar = (item) => (items.familiarity?.[item] ?? 1) < report.unfamiliar_below;
 const isDoubtful = (item) => !isUnfamiliar(item) && items.confidence[item] < report.doubtful_below;
-const isIncomplete = (item) =>
-  !report.poses && firstEntry[item + 1] - firstEntry[item] < report.views.length;
+const viewCounts = report.views.map(() => 0);
+entries.view.forEach((view) => viewCounts[view]++);
+const entryIn = (item, view) => entriesOf(item).find((entry) => entries.view[entry] === view);
+const patchyViews = range(report.poses ? 0 : viewCounts.length).filter((v) => viewCounts[v] < allItems.length);
+// A view that hardly any item has is an extra, which the others do not miss.
+const expectedViews = patchyViews.filter((view) => viewCounts[view] >= allItems.length / 10);
 const missingViews = (item) =>
-  isIncomplete(item)
-    ? report.views.filter((view) => !entriesOf(item).some((entry) => viewOf(entry) === view))
-    : [];
+  expectedViews.filter((view) => entryIn(item, view) === undefined).map((view) => report.views[view]);
 const mismatchOf = (item) =>
   Math.max(...entriesOf(item).map((entry) => entries.mismatch?.[entry] ?? -Infinity));
 
@@ -59,8 +61,12 @@ const FILTERS = {
   misfiled: { title: `With a misfiled ${viewWord}`, test: (item) => suspects.has(item) },
   doubtful: { title: "Doubtful", test: isDoubtful },
   unfamiliar: { title: "Unfamiliar", test: isUnfamiliar },
-  incomplete: { title: "Missing a view", test: isIncomplete },
+  incomplete: { title: "Missing a view", test: (item) => missingViews(item).length },
 };
+for (const view of patchyViews) {
+  const test = (item) => entryIn(item, view) === undefined;
+  FILTERS[`without-${view}`] = { title: `No ${report.views[view]}`, test };
+}
 for (const filter of Object.values(FILTERS)) filter.items = allItems.filter(filter.test);
 const pictured = hasThumbnails ? allItems.filter((item) => coverOf(item) !== undefined) : [];
 const someLackThumbnails = hasThumbnails && pictured.length < allItems.length;

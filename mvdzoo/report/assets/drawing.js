@@ -18,8 +18,42 @@ function Slider({ row, traversal }) {
   </label>`;
 }
 
+const VERDICTS = {
+  reconstruct: {
+    passed: (views) => `It redraws ${views} better than a group's average picture would.`,
+    failed: (views) =>
+      `It redraws ${views} no better than a group's average picture, so those drawings are left out.`,
+  },
+  complete: {
+    passed: (views) => `It draws missing ${views} better than a simple guess would.`,
+    failed: (views) => `It draws missing ${views} no better than a simple guess. Do not rely on them.`,
+  },
+};
+
+function Verdicts({ checks }) {
+  const verdict = (job, outcome) => {
+    const ofJob = checks.filter((check) => check.job === job);
+    const some = ofJob.filter((check) => check.passed === (outcome === "passed"));
+    const named = some.length < ofJob.length ? `${some.map(({ view }) => `“${view}”`).join(", ")} ` : "";
+    return (
+      some.length > 0 &&
+      html`<p class=${outcome === "passed" ? "lead" : "notice"}>${VERDICTS[job][outcome](`${named}pictures`)}</p>`
+    );
+  };
+  return html`<section id="verdicts">
+    <h2>How well the model draws</h2>
+    ${Object.keys(VERDICTS).map((job) => [verdict(job, "passed"), verdict(job, "failed")])}
+    ${checks.length
+      ? html`<details>
+          <summary>How this was measured</summary>
+          ${checks.map(({ summary }) => html`<p class="lead">${summary}</p>`)}
+        </details>`
+      : html`<p class="lead">This was not measured for this model, so judge by eye.</p>`}
+  </section>`;
+}
+
 function DrawingTab() {
-  const { verdicts, reconstructions, swaps, traversals, sliders } = report.drawing;
+  const { checks, reconstructions, swaps, traversals, sliders } = report.drawing;
   const figure = (title, lead, image) =>
     image &&
     html`<section>
@@ -30,11 +64,7 @@ function DrawingTab() {
       </div>
     </section>`;
   return html`
-    ${verdicts.length > 0 &&
-    html`<section>
-      <h2>How well it draws</h2>
-      ${verdicts.map(([isGood, text]) => html`<p class=${isGood ? "lead" : "notice"}>${text}</p>`)}
-    </section>`}
+    <${Verdicts} checks=${checks} />
     ${figure(
       "Real and redrawn",
       "Your pictures, and under each the model's drawing of it. Grey marks a missing view.",
@@ -45,7 +75,7 @@ function DrawingTab() {
       "Each row starts with a real picture. The rest keep its style and change its group.",
       swaps,
     )}
-    ${traversals.length > 0 &&
+    ${traversals &&
     html`<section id="sliders">
       <h2>Change the style</h2>
       <p class="lead">Each slider changes one thing in a drawn picture, and keeps its group.</p>

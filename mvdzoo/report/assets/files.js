@@ -14,7 +14,7 @@ function csvCell(value) {
 
 function saveTable(name, list) {
   const suspect = (item) => suspects.get(item) ?? {};
-  const fileIn = (view) => (item) => fileOf(entriesOf(item).find((e) => entries.view[e] === view));
+  const fileIn = (view) => (item) => fileOf(entryIn(item, view));
   const columns = [
     ["id", (item) => items.id[item]],
     ["cluster", (item) => items.group[item]],

@@ -53,7 +53,10 @@ function NamesBar({ hasRepeats }) {
   let message = "Your names are not in the model yet.";
   if (!groups.command) message = "Your names appear in this page and in its CSV files.";
   else if (hasRepeats) message = "Give each group a name of its own.";
-  else if (isSaved) message = html`Saved. To use the names, run <code>${groups.command}</code>`;
+  else if (isSaved) {
+    message = html`Saved. To use the names, run <code>${groups.command}</code>
+      ${groups.command.includes(" MODEL ") && " with your model's folder as MODEL."}`;
+  }
   return html`<div class="bar">
     <p role="status">${message}</p>
     ${groups.command &&

@@ -29,7 +29,8 @@ function ItemsTab() {
   const known = (options, key) => (Object.hasOwn(options, key) ? key : "");
   const group = rowIn(members, place.group);
   const show = known(FILTERS, place.show);
-  const order = known(ORDERS, place.order) || (group === undefined ? "name" : "typical");
+  const usualOrder = group === undefined && !someLackThumbnails ? "name" : "typical";
+  const order = known(ORDERS, place.order) || usualOrder;
   const asTable = !hasThumbnails || place.layout === "table";
 
   const sorted = useMemo(() => {
