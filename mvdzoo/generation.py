@@ -70,7 +70,7 @@ def complete(items: Pass) -> dict[str, Tensor]:
 def fill_in(
     network: DisentanglerNetwork, batch: Batch, views: Sequence[str], shared: Tensor | None = None
 ) -> dict[str, Tensor]:
-    """`views` of every item, from its prepared values. `shared` is their mean features, if known."""
+    """`views` of every item, from its prepared values. `shared` is their mean features."""
     decoders = network.require_decoders()
     if decoders.carrier is None:
         shared = network.encoder.encode(batch).mean() if shared is None else shared
