@@ -112,6 +112,7 @@ class Recipe:
     kl_weight: float = 0.5
     dependence_weight: float = 50.0
     flow: Schedule = Schedule(2000, 100, 256, 4e-3, weight_decay=0.01)
+    flow_jitter: float = 0.03  # keeps the flow from memorising a small cluster's points
 
     completion: Schedule = Schedule(3000, 60, 256, 3e-3)
 

@@ -9,24 +9,23 @@ from mvdzoo.training.losses import flow_loss
 from mvdzoo.training.state import Training
 from mvdzoo.training.view_pictures import ViewPictures
 
-_JITTER = 0.03  # keeps the flow from memorising a small cluster's points
-
 
 def train(training: Training) -> None:
     views = training.model.config.vae_views
     for index, view in enumerate(views):
         served, share = ViewPictures(training, view.name), 0.5 / (len(views) - index)
-        flow = Flow(served.vae.flow, served.latents(), served.clusters)
+        flow = Flow(served.vae.flow, served.latents(), served.clusters, training.recipe.flow_jitter)
         optimise(training.run, f"flow-{index}", flow, training.recipe.flow, len(served), share)
 
 
 class Flow(Objective):
-    def __init__(self, flow: ClusterFlow, latents: Tensor, clusters: Tensor) -> None:
+    def __init__(self, flow: ClusterFlow, latents: Tensor, clusters: Tensor, jitter: float) -> None:
         super().__init__()
         self.flow, self.latents, self.clusters = flow, latents, clusters
+        self.jitter = jitter
 
     def forward(self, batch_size: int) -> Tensor:
         chosen = torch.randint(len(self.latents), (batch_size,), device=self.latents.device)
         latents = self.latents[chosen]
-        latents = latents + _JITTER * torch.randn_like(latents)
+        latents = latents + self.jitter * torch.randn_like(latents)
         return flow_loss(*self.flow(latents, self.clusters[chosen]))
