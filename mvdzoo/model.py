@@ -93,7 +93,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
     def encode_specific(self, x: Any) -> dict[str, Tensor]:
         """{view: [N, d]}: what only that view has. Rows are NaN where the view is missing.
 
-        A photo model without decoders gives what each picture has beyond its item's mean.
+        A photo model without decoders gives a pose code: what each picture has beyond its item.
         """
         if not self.config.encoder.of_photos:
             self.require_decoders()
@@ -158,7 +158,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
                 found = (
                     decoders.latents(batch, batch_probs.argmax(1))
                     if decoders
-                    else network.poses(features)
+                    else network.poses(batch, features)
                 )
                 for view, rows in latents.items():
                     rows.add(found.spread(view))

@@ -17,6 +17,7 @@ from mvdzoo.networks.decoders import Decoders
 from mvdzoo.networks.encoder import Encoder
 from mvdzoo.networks.kernel_encoder import KernelEncoder
 from mvdzoo.networks.linear_decoders import LinearDecoders
+from mvdzoo.networks.pose import describe_pose
 
 
 class DisentanglerNetwork(nn.Module):
@@ -77,10 +78,12 @@ class DisentanglerNetwork(nn.Module):
         projected = cast(Tensor, self.projection(features))
         return self.clusters.consistent(projected, features) if self.clusters else projected
 
-    def poses(self, features: Batch) -> Batch:
-        """What each picture's features have beyond the mean of its item's."""
-        shared = features.mean()
-        return features.map(lambda view, rows: rows - features.select(view, shared))
+    def poses(self, pictures: Batch, features: Batch) -> Batch:
+        """What each picture's pose has beyond the mean of its item's."""
+        semantic = features.map(lambda _, rows: self.encoder.semantic(rows)).values
+        poses = pictures.map(lambda view, rows: describe_pose(rows, semantic[view]))
+        shared = poses.mean()
+        return poses.map(lambda view, rows: rows - poses.select(view, shared))
 
     def familiarity_of(self, features: Batch) -> Tensor:
         """NaN if the model did not store what its training data looked like."""

@@ -15,10 +15,10 @@ from mvdzoo.networks.damping import Damping
 from mvdzoo.training.state import Training
 
 logger = logging.getLogger("mvdzoo")
-_RIDGES = (8.0, 16.0, 32.0, 128.0)  # in mean variances: the strongest damping first
+_RIDGES = (2.0, 4.0, 8.0, 16.0, 64.0)  # in mean variances: the strongest damping first
 _FOLDS = 4
 _FEWEST_ITEMS, _MOST_PICTURES, _MOST_QUERIES = 8, 4000, 1000
-_CENTRING = 0.5
+_GAIN_KEPT = 0.7  # of the best gain on held-out items
 
 
 @torch.no_grad()
@@ -41,7 +41,7 @@ def train_damping(projection: Damping, training: Training) -> None:
 def fit_damping(projection: Damping, features: Tensor, owners: Tensor) -> float | None:
     """Add these pictures' variation to what `projection` damps. None if it is left unchanged."""
     rows, owners, old = features.cpu(), owners.cpu(), projection.weight.cpu()
-    bias = projection.bias.cpu() if projection.bias.any() else -_CENTRING * rows.mean(0)
+    bias = projection.bias.cpu() if projection.bias.any() else -rows.mean(0)
     gains = torch.zeros(len(_RIDGES))
     for fold in range(_FOLDS):
         unseen = owners % _FOLDS == fold
@@ -50,7 +50,8 @@ def fit_damping(projection: Damping, features: Tensor, owners: Tensor) -> float 
         for index, ridge in enumerate(_RIDGES):
             weight = _joined(old, variation / ridge**0.5)
             gains[index] += _found(_damped(rows + bias, weight), owners, unseen) - before
-    harmless = [ridge for ridge, gain in zip(_RIDGES, gains, strict=True) if gain >= 0]
+    least = _GAIN_KEPT * gains.max().clamp_min(0)
+    harmless = [ridge for ridge, gain in zip(_RIDGES, gains, strict=True) if gain >= least]
     if not harmless:
         return None
     projection.weight.copy_(_joined(old, _variation(rows, owners, len(old)) / harmless[0] ** 0.5))
