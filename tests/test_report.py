@@ -133,12 +133,15 @@ def test_past_the_limit_it_covers_a_sample_and_says_so(
     assert "3 of the 9" in caplog.text
 
 
-def test_a_pose_model_draws_views_of_any_name(tmp_path):
+def test_a_pose_model_takes_views_of_any_name_and_does_not_redraw_nonsense(tmp_path):
+    model = MultiViewDisentangler.from_pretrained("coil-20")
     pictures = torch.rand(2, 4, 3, 64, 64, generator=torch.Generator().manual_seed(0))
     data = {"front": list(pictures[0]), "rear": [None, *pictures[1, 1:]]}
-    found, _ = written(MultiViewDisentangler.from_pretrained("coil-20"), data, tmp_path)
+    found, _ = written(model, data, tmp_path)
     assert found["views"] == ["front", "rear"]
-    assert opened(found["drawing"]["reconstructions"]).width > 0
+    assert found["drawing"] is None
+    width, height = report.reconstructions(model, data).size
+    assert width == height  # four items, and two rows for each view
 
 
 def test_pictures_beside_feature_vectors(images, labels, tmp_path):

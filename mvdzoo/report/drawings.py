@@ -5,7 +5,7 @@ from typing import Any
 from mvdzoo.data import MultiViewDataset
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.report import plots
-from mvdzoo.report.findings import Findings
+from mvdzoo.report.findings import UNFAMILIAR_BELOW, Findings
 from mvdzoo.report.map import spread_evenly
 from mvdzoo.report.thumbnails import webp
 
@@ -18,7 +18,11 @@ def describe_drawing(
     # A model of feature vectors draws any pictures linearly, and has not checked the result.
     if model.decoders is None or model.config.vector_views or not findings.are_fixed:
         return None
-    rows = spread_evenly(len(dataset), plots.COLUMNS)
+    # The checks hold only for items like the training items. Others would come out as smears.
+    familiar = (findings.familiarity.nan_to_num(1) >= UNFAMILIAR_BELOW).nonzero()[:, 0]
+    if not len(familiar):
+        return None
+    rows = familiar[spread_evenly(len(familiar), plots.COLUMNS)].tolist()
     items, clusters = dataset.subset(rows), findings.groups.clusters
     config = model.config
     described: dict[str, Any] = {
