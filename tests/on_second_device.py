@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import SHORT, TINY, pil
+from scipy import sparse
 from second_device import DEVICE, Factories
 from torch.testing import assert_close
 
@@ -160,7 +161,9 @@ def test_fit(images, edges, tmp_path, case):
     if case == "slimmed":
         options |= {"recipe": replace(TINY, slim_width=4, slimming=SHORT)}
     elif case == "estimate":
-        options |= {"n_clusters": None, "balanced": True, "decoders": False}
+        data = torch.rand(24, 1, 40, 40)  # which the encoder pools unevenly
+        options |= {"recipe": replace(TINY, size=40), "decoders": False}
+        options |= {"n_clusters": None, "balanced": True}
     elif case == "base":
         options |= {"base": "edge-mnist", "n_clusters": None, "effort": 0.001}
     elif case == "styled":
@@ -174,6 +177,9 @@ def test_fit(images, edges, tmp_path, case):
     trained = fit(data, device=DEVICE, out=tmp_path, progress=False, report=False, **options)
     assert_all_agree(trained, load(tmp_path), data, tmp_path)
     if case == "vectors":
+        there = {view: torch.tensor(rows).float().to(DEVICE) for view, rows in data.items()}
+        assert_same_on_device(trained.encode(there), load(tmp_path).encode(there))
+        assert trained.cluster({"genes": sparse.csr_matrix(genes)}).device == DEVICE
         evaluate(trained, read_dataset(data, labels=np.arange(24) % 2))
 
 
@@ -185,7 +191,7 @@ def test_photo_models(tmp_path, monkeypatch):
     there, here = load("photos-small", device=DEVICE), load("photos-small")
     assert_same_on_device(there.encode(data), here.encode(data))
     assert there.cluster(data).device == DEVICE
-    options = {"backbone": "resnet18.a1_in1k", "effort": 0.001, "progress": False}
+    options = {"backbone": "photos-small", "draw_size": 16, "effort": 0.001, "progress": False}
     trained = fit(data, 2, device=DEVICE, out=tmp_path, **options)
     assert_same_on_device(trained.encode(data), load(tmp_path).encode(data))
 

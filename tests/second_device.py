@@ -1,7 +1,8 @@
 """A second device, simulated on the CPU. It shows where tensors are, not how fast they are.
 
-It refuses what CUDA or MPS refuse: CPU tensors and generators mixed with its own, float64, and
-antialiased resizing of bytes or by a large factor. Importing it changes torch for the process.
+It refuses what CUDA or MPS refuse: CPU tensors and generators mixed with its own, float64,
+products of integer matrices, uneven pooling, and antialiased resizing of bytes or by a large
+factor. Importing it changes torch for the whole process.
 """
 
 import torch
@@ -89,6 +90,10 @@ def dispatch(operation, args, kwargs):
         scale = max(old / new for old, new in zip(args[0].shape[2:], args[1], strict=True))
         if scale > LARGEST_SCALE or not args[0].is_floating_point():
             raise RuntimeError(f"{operation} cannot resize {args[0].dtype} by {scale}.")
+    if packet in (aten.mm, aten.bmm, aten.mv, aten.addmm) and not args[0].is_floating_point():
+        raise RuntimeError(f"CUDA has no {operation} of integers.")
+    if packet is aten._adaptive_avg_pool2d and args[0].shape[-1] % args[1][-1]:
+        raise RuntimeError("MPS pools only sides that the output's side divides.")
     plain = [value.inner if isinstance(value, OnDevice) else value for value in leaves]
     plain_args, plain_kwargs = pytree.tree_unflatten(plain, structure)
     result = operation(*plain_args, **plain_kwargs | ({"device": "cpu"} if target else {}))

@@ -43,7 +43,8 @@ class CompactEncoder(PictureEncoder):
         return self._flattened(maps.permute(0, 3, 1, 2))
 
     def _flattened(self, maps: Tensor) -> Tensor:
-        maps = F.adaptive_avg_pool2d(maps, _GRID) if self.pooled else maps
+        if self.pooled:  # MPS cannot pool a side that the grid does not divide
+            maps = F.adaptive_avg_pool2d(maps if maps.is_cuda else maps.cpu(), _GRID).to(maps)
         return maps.permute(0, 2, 3, 1).flatten(1)
 
     def prepare_training(self) -> None:

@@ -71,7 +71,7 @@ class Run:
         self.progress = progress and self.leads
         self.history: dict[str, list[float]] = {}
         self._reached: set[str] = set()  # the saved results that this run has come to so far
-        self._waiting_room = None
+        self._waiting_room: Any = None
         if self.world_size > 1:  # also where the caller made the processes, with its own timeout
             self._waiting_room = distributed.new_group(backend="gloo", timeout=_PATIENCE)
 
