@@ -1,29 +1,24 @@
-"""The jobs that users bring: photos, search, missing views, fine-tuning, files as people save them.
+"""The jobs that users bring: unequal clusters, missing views, fine-tuning.
 
 python benchmarks/own_pictures.py --help
 """
 
-import resource
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 import typer
-from common import machine, record, seconds
-from PIL import Image
+from common import record
 from sklearn.datasets import load_digits
-from torch.nn import functional as F
 
 from mvdzoo import MultiViewDisentangler
 from mvdzoo.data import read_dataset
-from mvdzoo.data.inputs import Inputs
-from mvdzoo.data.public import load_public, pose_files
+from mvdzoo.data.public import load_public
 from mvdzoo.evaluation import clustering_scores
 from mvdzoo.evaluation.disentanglement import psnr
 from mvdzoo.evaluation.scores import k_means_scores, percent
-from mvdzoo.inference import collect, shared_features
+from mvdzoo.inference import Pass
 from mvdzoo.training import fit, load_recipe
 
 app = typer.Typer()
@@ -33,8 +28,7 @@ load = MultiViewDisentangler.from_pretrained
 @torch.no_grad()
 def backbone_features(model, x):
     """The frozen backbone's own features, without the colour histogram."""
-    inputs = Inputs(x, model.config)
-    features = collect(inputs, model.device, lambda chunk: {"": shared_features(model, chunk)})[""]
+    features = torch.cat(list(Pass(model, x).item_features()))
     return model.encoder.semantic(features)
 
 
@@ -68,7 +62,7 @@ def backbones(data: Path):
     features = backbone_features(load("eth-80"), items).numpy()
     figures = {
         "k_means": k_means_scores(features, np.array(items.labels))["acc"],
-        "frozen": fitted_scores(items, 8, "photos")["acc"],
+        "frozen": fitted_scores(items, 8, "photos-timm")["acc"],
         "trained": fitted_scores(items, 8, "photos-trained", train_backbone=True)["acc"],
     }
     record("own_pictures", {"backbones": figures})
@@ -78,7 +72,11 @@ def backbones(data: Path):
 def unequal(data: Path, draws: int = 8):
     """Default clusters of 180, 15 and 5 training items, from three random classes each time."""
     random, figures = np.random.default_rng(2), {}
-    for name, recipe in (("edge-mnist", "small"), ("edge-fmnist", "small"), ("eth-80", "photos")):
+    for name, recipe in (
+        ("edge-mnist", "small"),
+        ("edge-fmnist", "small"),
+        ("eth-80", "photos-small"),
+    ):
         train = load_public(name, "train", data)
         if name == "eth-80":  # it has only 91 items a class, so each picture is an item
             pictures = list(train.rows())
@@ -90,51 +88,6 @@ def unequal(data: Path, draws: int = 8):
             scores.append(fitted_scores(train.subset(np.concatenate(rows).tolist()), 3, recipe))
         figures[name] = {key: sorted(score[key] for score in scores) for key in ("acc", "ari")}
     record("own_pictures", {"unequal": figures})
-
-
-@app.command()
-def search(data: Path):
-    """Fit on COIL-100's objects 1–50, then find each of 51–100 from a pose 90° away."""
-    files = {(int(name[3:]), angle): path for path, name, _, angle in pose_files("coil-100", data)}
-    random = np.random.default_rng(0)
-    poses = [
-        (n, 15 * group) for n in range(1, 51) for group in random.permutation(24).reshape(-1, 3)
-    ]
-    views = [[files[n, angles[view]] for n, angles in poses] for view in range(3)]
-    model = fit(views, 50, effort=0.01)  # effort shortens only the VAEs, which search does not use
-    unseen = [files[n, angle] for angle in range(0, 360, 30) for n in range(51, 101)]
-    recalls = {}
-    for name, codes in {
-        "backbone": backbone_features(model, unseen),
-        "fitted": F.normalize(model.encode_consistent(unseen)),
-    }.items():
-        gallery = codes.view(12, 50, -1)
-        found = (gallery.roll(3, 0) @ gallery.mT).argmax(2)
-        recalls[name] = percent((found == torch.arange(50)).float().mean())
-    record("own_pictures", {"recall_at_1": recalls})
-
-
-@app.command()
-def photo_fit(data: Path):
-    """Default `fit` from a folder of 2,000 three-view items, against one pass of its backbone."""
-    train = load_public("coil-100", "train", data)
-    with tempfile.TemporaryDirectory() as scratch:
-        photos, names = (
-            Path(scratch, "photos"),
-            {"view0": "front", "view1": "side", "view2": "back"},
-        )
-        for row in train.rows():
-            (photos / names[row.view]).mkdir(parents=True, exist_ok=True)
-            Image.open(row.path).resize((256, 256)).save(
-                photos / names[row.view] / f"{row.item}.jpg"
-            )
-        fitting = seconds(lambda: fit(photos, 100, out=Path(scratch, "run")))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        model, items, found = load(Path(scratch, "run")), read_dataset(photos), []
-        one_pass = seconds(lambda: found.append(model.cluster(items)))
-    scores = clustering_scores([item.split("-")[0] for item in items.ids], found[0])
-    figures = {"fit_s": round(fitting), "one_pass_s": round(one_pass), "peak_gb": round(peak, 1)}
-    record("own_pictures", {"photo_fit": figures | scores | machine()})
 
 
 @app.command()

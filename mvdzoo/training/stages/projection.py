@@ -9,6 +9,8 @@ from mvdzoo.networks.damping import Damping
 from mvdzoo.training.damping import train_damping
 from mvdzoo.training.state import Training
 
+_COLOUR_WEIGHT, _GENTLE_RIDGE = 0.3, 6.0
+
 
 def train(training: Training) -> None:
     training.run.reseed("projection")
@@ -18,8 +20,19 @@ def train(training: Training) -> None:
         projection.load_state_dict(base.projection.state_dict())
     if isinstance(projection, Damping):
         train_damping(projection, training)
-    elif not inherits:
+    elif not training.recipe.encoder.frozen:
         fit_projection(projection, training.features.sample())
+    elif not inherits:
+        fit_gently(projection, training.features.sample(), training.model.encoder.colour_dim)
+
+
+@torch.no_grad()
+def fit_gently(projection: nn.Linear, features: Batch, colour_dim: int) -> None:
+    """Behind a frozen backbone, whose knowledge of things outside the data must survive."""
+    scale = torch.ones_like(projection.weight[0])
+    scale[len(scale) - colour_dim :] = _COLOUR_WEIGHT
+    fit_projection(projection, features.map(lambda _, rows: rows * scale), _GENTLE_RIDGE)
+    projection.weight.mul_(scale)
 
 
 @torch.no_grad()
