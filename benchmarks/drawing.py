@@ -4,7 +4,7 @@ python benchmarks/drawing.py eth DATA     # about 3 minutes
 python benchmarks/drawing.py shop DATA    # one default fit
 python benchmarks/drawing.py zoo DATA     # the checks and speeds of the bundled decoders
 
-Each also writes its grid of unselected pictures into docs/pictures/.
+Each also writes its grid of unselected pictures into docs/images/.
 """
 
 import shutil
@@ -18,7 +18,8 @@ import timm
 import torch
 import typer
 from common import ROOT, machine, race, record
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from torch.nn import functional as F
 
 from mvdzoo import MultiViewDisentangler
@@ -55,7 +56,7 @@ def judge_features(pictures, size):
 
 
 def save_grid(name, rows):
-    folder = ROOT / "docs" / "pictures"
+    folder = ROOT / "docs" / "images"
     folder.mkdir(exist_ok=True)
     grid(rows).save(folder / f"{name}.webp", quality=90)
 
@@ -66,8 +67,8 @@ def redrawn(model, data, view):
 
 
 @app.command()
-def eth(data: Path, model: str = "eth-80"):
-    loaded = load(model)
+def eth(data: Path):
+    loaded = load("eth-80")
     train, test = (load_public("eth-80", split, data) for split in ("train", "test"))
     known, truth = (
         torch.tensor([loaded.cluster_names.index(label) for label in split.labels])
@@ -81,10 +82,10 @@ def eth(data: Path, model: str = "eth-80"):
     }
     real, scores = targets(loaded, train, "view0"), {}
     for size in JUDGE_SIZES:
-        judge = LogisticRegressionCV(Cs=[1, 10, 100, 1000], max_iter=1000)
-        judge.fit(judge_features(real, size), known)
+        judge = GridSearchCV(LogisticRegression(max_iter=1000), {"C": [1, 10, 100, 1000]})
+        judge.fit(judge_features(real, size).numpy(), known.numpy())
         scores[str(size)] = {
-            name: percent(judge.score(judge_features(shown, size), wanted))
+            name: percent(judge.score(judge_features(shown, size).numpy(), wanted.numpy()))
             for name, (shown, wanted) in pictures.items()
         }
     record("drawing", {"eth": {"counts": {k: len(v[1]) for k, v in pictures.items()}, **scores}})

@@ -44,12 +44,7 @@ def generate(
     _warn_of_failed(network.config, "reconstruct", views)
     if decoders.carrier is None:
         return _decode(decoders, clusters, latents, views)
-
-    def draw(view: str, values: Tensor) -> Tensor:
-        vae = decoders.vae(view)
-        return in_pieces(vae.generate, vae.width, values, latents.select(view, clusters))
-
-    drawn = latents.map(draw)
+    drawn = latents.map(lambda view, x: decoders.draw(view, x, latents.select(view, clusters)))
     return _with_known(network, drawn, _carry(decoders, decoders.carrier, drawn, views))
 
 
@@ -169,10 +164,7 @@ def _decode(
             filled[view] = (
                 filled[view].where(latents.has(view)[:, None], guess) if is_known else guess
             )
-    by_view = {view: decoders.vae(view) for view in views}
-    return {
-        v: in_pieces(vae.generate, vae.width, filled[v], clusters) for v, vae in by_view.items()
-    }
+    return {view: decoders.draw(view, filled[view], clusters) for view in views}
 
 
 def _checked_ids(ids: Any, names: tuple[str, ...]) -> Tensor:

@@ -193,6 +193,10 @@ def test_the_prior_samples_where_the_latents_are():
     assert distance.max() < 0.6
     assert mode.bincount().tolist() == pytest.approx([750, 250, 1000], abs=50)
 
+    far, zeros = torch.tensor([[30.0, 0]]), torch.zeros(40, dtype=torch.long)
+    assert torch.dist(prior.within_reach(far, zeros[:1]), modes[0]) < 0.6
+    assert (prior.within_reach(latents[:40], zeros) == latents[:40]).all(1).sum() >= 37
+
 
 @given(st.integers(0, 99), st.integers(1, 5))
 def test_perceptual_distance_and_its_gradient_match_the_plain_formula(seed, side):

@@ -56,6 +56,12 @@ class Decoders(nn.Module):
 
         return batch.map(encode)
 
+    def draw(self, view: str, latents: Tensor, clusters: Tensor) -> Tensor:
+        vae, prior = self.vae(view), self.prior(view)
+        if prior:
+            latents = in_pieces(prior.within_reach, prior.width, latents, clusters)
+        return in_pieces(vae.generate, vae.width, latents, clusters)
+
     def specific(self, view: str, latents: Tensor, clusters: Tensor) -> Tensor:
         flow = self.vae(view).flow
         return in_pieces(flow.codes, flow.width, latents, clusters)

@@ -11,7 +11,6 @@ from mvdzoo.config import Check
 from mvdzoo.data.batch import Batch
 from mvdzoo.generation import fill_in
 from mvdzoo.inference import for_inference
-from mvdzoo.pieces import in_pieces
 from mvdzoo.training.sight import Sight
 from mvdzoo.training.state import Training
 from mvdzoo.training.view_pictures import ViewPictures, held_out, picture_views
@@ -43,10 +42,10 @@ class _Checker:
         self.seen, self.unseen = (ViewPictures(training, view, out) for out in (held, ~held))
 
     def reconstruct(self) -> Check | None:
-        unseen, vae = self.unseen, self.network.require_decoders().vae(self.view)
+        unseen, decoders = self.unseen, self.network.require_decoders()
         if not len(unseen):
             return None
-        drawn = in_pieces(vae.generate, vae.width, unseen.latents(), unseen.clusters)
+        drawn = decoders.draw(self.view, unseen.latents(), unseen.clusters)
         baselines = {MEAN: self._means(unseen.clusters)}
         return self._check("reconstruct", drawn, unseen.targets(unseen.slots), baselines)
 

@@ -6,10 +6,12 @@ from torch.nn import functional as F
 
 from mvdzoo.clustering.k_means import k_means
 from mvdzoo.networks.prior import Prior
+from mvdzoo.pieces import in_pieces
 from mvdzoo.training.state import Training
 from mvdzoo.training.view_pictures import ViewPictures, picture_views
 
 _LATENTS_PER_COMPONENT = 5  # with fewer, samples would be copies of single training pictures
+_WITHIN_REACH = 0.95
 _SPREAD = 0.5  # of the real scatter around a centre: the tails hold the oddest pictures
 
 
@@ -33,3 +35,5 @@ def fit_prior(prior: Prior, latents: Tensor, clusters: Tensor) -> None:
         scatter = (own - members @ prior.centres[cluster]).cpu()
         variances, axes = torch.linalg.eigh(scatter.T @ scatter / len(own))
         prior.scales[cluster] = _SPREAD * (axes * variances.clamp_min(0).sqrt()).T
+    centres = in_pieces(prior.nearest_centres, prior.width, latents, clusters)
+    prior.reach.copy_((latents - centres).norm(dim=1).cpu().quantile(_WITHIN_REACH))
