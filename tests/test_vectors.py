@@ -1,14 +1,17 @@
 """Fitting on feature vectors, and the model that results."""
 
 import pickle
+import re
+import runpy
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import io, sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import RidgeCV
@@ -314,3 +317,12 @@ def test_onnx_export_gives_the_same_codes(fitted, tmp_path):
     session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
     (codes,) = session.run(["consistent"], {view: x.astype("f4") for view, x in NEW.items()})
     np.testing.assert_allclose(codes, fitted.encode_consistent(NEW), atol=0.02)
+
+
+def test_the_example_takes_a_mat_file_to_a_plot(tmp_path, monkeypatch, capsys):
+    io.savemat(tmp_path / "a.mat", {"X1": NEW["genes"], "X2": NEW["lipids"].T, "gt": NEW_LABELS})
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["features.py", "a.mat", "4"])
+    runpy.run_path(Path(__file__).parents[1] / "examples/features.py")
+    assert float(re.search(r"'acc': ([\d.]+)", capsys.readouterr().out)[1]) > 97
+    assert (tmp_path / "clusters.png").stat().st_size > 5000

@@ -41,16 +41,16 @@ def _agree(first: Tensor, second: Tensor) -> bool:
 
 
 def clustered_views(points: list[Tensor], n_clusters: int) -> list[int]:
-    """Where no views agree: those that fall into clusters at least half as well as the best.
+    """Where no views agree: those that fall into clusters at least half as well as the best."""
+    gaps = [_gap(view[:, : max(2, n_clusters)], n_clusters) for view in points]
+    return [index for index, gap in enumerate(gaps) if gap >= max(gaps) / 2]
 
-    The measure is the gap statistic, against a Gaussian with the same variances.
-    """
-    gaps = [
-        _log_scatter(torch.randn_like(view) * view.std(0), n_clusters)
-        - _log_scatter(view, n_clusters)
-        for view in points
-    ]
-    return [index for index, gap in enumerate(gaps) if gap >= min(max(gaps), max(gaps) / 2)]
+
+def _gap(points: Tensor, n_clusters: int) -> float:
+    """The gap statistic: how much better k-means does than on noise with the same variances."""
+    noises = torch.randn_like(points), torch.rand_like(points) * 12**0.5
+    by_chance = min(_log_scatter(noise * points.std(0), n_clusters) for noise in noises)
+    return max(0, by_chance - _log_scatter(points, n_clusters))
 
 
 def _log_scatter(points: Tensor, n_clusters: int) -> float:

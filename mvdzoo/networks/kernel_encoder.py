@@ -25,7 +25,8 @@ class FullPrecision(nn.Module):
     """Layers that follow a model to its device, but stay float32: users' units overflow half."""
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        return cast(Self, super()._apply(lambda tensor: tensor.to(fn(tensor).device), recurse))
+        super()._apply(lambda x: x.to(fn(x).device), recurse)  # type: ignore[no-untyped-call]
+        return self
 
 
 class Scaler(FullPrecision):

@@ -62,7 +62,7 @@ class LinearDecoder(FullPrecision, ViewVae):
 
     def values(self, components: Tensor) -> Tensor:
         flat = torch.addcmul(self.centre, components @ self.axes.T, self.spread)
-        return flat.clamp_(*self.bounds).unflatten(1, self.shape)
+        return flat.clamp_(self.bounds[0], self.bounds[1]).view(len(flat), *self.shape)
 
     def description(self, components: Tensor, features: Tensor) -> Tensor:
         """What other views are completed from: linear components, then the encoder's own."""

@@ -129,7 +129,7 @@ def _as_matrix(given: Any, view: str) -> Any:
         given = given.detach().cpu()
         given = given.float().numpy() if given.layout == torch.strided else _as_scipy(given)
     if isinstance(given, np.ma.MaskedArray):
-        given = given.astype(float).filled(np.nan)
+        given = np.ma.filled(given.astype(float), np.nan)
     try:
         if isinstance(given, list | tuple) and given:
             gap = np.full(np.shape(next((row for row in given if row is not None), 0)), np.nan)

@@ -45,7 +45,9 @@ def fit_familiarity(network: DisentanglerNetwork, seen: Batch, unseen: Batch) ->
     for view, values in oddness.values.items():
         if len(values) >= _HELD_OUT and not config.poses:
             layers.usual[config.vae_index(view)] = values.median()
-    layers.limit, layers.softness = alarm_limit(layers.excess(unseen, config.vae_index))
+    limit, softness = alarm_limit(layers.excess(unseen, config.vae_index))
+    layers.limit.copy_(limit)
+    layers.softness.copy_(softness)
     clusters.familiarity = layers
 
 

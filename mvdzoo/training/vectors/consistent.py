@@ -71,7 +71,12 @@ def fit_consistent(
         encoder=EncoderConfig("kernel", dim=width + n_clusters),
         clusters=ClustersConfig(tuple(map(str, range(n_clusters))), code_weight=1.0),
         kernels=tuple(
-            KernelConfig(view.scaler.scaling, *view.landmarks.shape, weights.get(name, 0.0))
+            KernelConfig(
+                view.scaler.scaling,
+                len(view.landmarks),
+                view.points.shape[1],
+                weights.get(name, 0.0),
+            )
             for name, view in views.items()
         ),
     )
@@ -87,7 +92,8 @@ def fit_consistent(
         to_shared, to_clusters, _ = kernel.readout.split(kernel.parts, 1)
         used, found = directions.shape
         to_shared[:, :found] = basis.weights[:, :used] @ directions / length
-        coefficients, kernel.intercept = basis.regress(experts.targets, ridge)
+        coefficients, intercept = basis.regress(experts.targets, ridge)
+        kernel.intercept.copy_(intercept)
         to_clusters.copy_(basis.weights @ coefficients)
 
     model = MultiViewDisentangler(config, encoder)
@@ -167,4 +173,6 @@ def _store_view(encoder: KernelEncoder, name: str, view: _View) -> None:
     own = (basis.weights * basis.variances.sqrt())[:, :OWN_DIM]
     kernel.readout[:, -OWN_DIM:][:, : own.shape[1]] = own
     distances = remoteness(squared_distances(view.points, view.landmarks), view.left_out)
-    kernel.limit, kernel.softness = alarm_limit(distances)
+    limit, softness = alarm_limit(distances)
+    kernel.limit.copy_(limit)
+    kernel.softness.copy_(softness)

@@ -41,7 +41,7 @@ def fit_scaler(view: str, rows: Any) -> tuple[Scaler, Tensor, Tensor]:
     scaler.unit.copy_(distinct.median() if len(distinct) else points.norm(dim=1).max())
     if is_sparse(rows):
         return scaler, points / scaler.unit, off_topic(projected)
-    return scaler, *scaler(torch.from_numpy(rows))
+    return scaler, *scaler.forward(torch.from_numpy(rows))
 
 
 def column_statistics(rows: Tensor) -> tuple[Tensor, Tensor]:
