@@ -9,7 +9,7 @@ from mvdzoo.networks.damping import Damping
 from mvdzoo.training.damping import train_damping
 from mvdzoo.training.state import Training
 
-_COLOUR_WEIGHT, _GENTLE_RIDGE = 0.3, 6.0
+_COLOUR_WEIGHT, _GENTLE_RIDGE = 0.4, 4.0
 
 
 def train(training: Training) -> None:
