@@ -235,7 +235,7 @@ def test_photos_mix_with_vectors_through_the_backbone(tmp_path):
     photos = [(stripes.swapaxes(0, 1) if label else stripes) for label in labels]
     photos = (np.stack(photos) + rng.integers(40, size=(16, 64, 64, 3))).astype(np.uint8)
     views = {"text": 8 * labels[:, None] + rng.normal(size=(16, 5)), "photo": photos}
-    quick(views, 2, decoders=True).save_pretrained(tmp_path)
+    quick(views, 2, decoders=True, backbone="photos-small").save_pretrained(tmp_path)
     model = MultiViewDisentangler.from_pretrained(tmp_path)
     assert model.config.picture_encoder.frozen
     assert accuracy(labels, model.cluster({"photo": photos})) == 100

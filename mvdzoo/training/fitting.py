@@ -92,10 +92,17 @@ def fit(
             backbone, base = base.config.encoder.kind, None  # it has learnt nothing to carry over
         _require_enough(len(dataset), n_clusters)
         if dataset.has_vectors:
-            if base is not None or recipe is not None or train_backbone or balanced or size:
+            if (
+                base is not None
+                or recipe is not None
+                or train_backbone
+                or balanced
+                or size
+                or draw_size
+            ):
                 raise ValueError(
                     "Feature vectors have one fit, in closed form. "
-                    "Leave out base, recipe, train_backbone, balanced and size."
+                    "Leave out base, recipe, train_backbone, balanced, size and draw_size."
                 )
             model = fit_vectors(dataset, n_clusters, run, backbone, decoders)
             if folder and run.leads:

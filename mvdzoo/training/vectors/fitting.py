@@ -5,12 +5,11 @@ import operator
 
 import torch
 
-from mvdzoo.config import PHOTO_DIMS, ModelConfig, View
+from mvdzoo.config import ModelConfig, View
 from mvdzoo.data import MultiViewDataset
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.networks.kernel_encoder import frozen_backbone
 from mvdzoo.training import planning
-from mvdzoo.training.recipe import load_recipe
 from mvdzoo.training.run import Run
 from mvdzoo.training.vectors.consistent import fit_consistent
 from mvdzoo.training.vectors.sample import sample_views
@@ -66,10 +65,7 @@ def _plan(dataset: MultiViewDataset, backbone: str | None) -> ModelConfig:
     columns = {name: column for name, column in dataset.views.items() if name not in views}
     pictures = MultiViewDataset(dataset.ids, columns)
     survey = planning.survey(pictures)
-    if backbone in PHOTO_DIMS:
-        raise ValueError("Beside feature vectors, photos need a timm backbone. Leave out backbone.")
     recipe = planning.default_recipe(survey, backbone, train_backbone=False)
-    recipe = load_recipe("photos-timm") if recipe.encoder.of_photos else recipe
     config = planning.plan_config(pictures, survey, planning.with_backbone(recipe, backbone, False))
     views |= {view.name: view for view in config.views}
     frozen = config.encoder if config.encoder.frozen else None
