@@ -1,4 +1,4 @@
-"""The whole job on real photos: group products, find one from another angle, fill in a view.
+"""Real photos, no training: group products, find one from a new angle, catch a misfiled photo.
 
 COIL-100 (Nene, Nayar and Murase, 1996) stands in for a catalogue.
 
@@ -12,18 +12,16 @@ from typing import Annotated
 
 import typer
 
+from mvdzoo import Gallery, MultiViewDisentangler
 from mvdzoo.data import read_dataset
 from mvdzoo.data.public import pose_files
-from mvdzoo.grids import grid
-from mvdzoo.search import search
-from mvdzoo.training import fit
 
 ANGLES = {"front": 0, "side": 90, "back": 180}
-TURNS = range(-15, 20, 5)  # each object is set down seven times, which gives seven items
+TURNS = (-15, 0, 15)  # each object is set down three times, which gives three items
 
 
 def make_catalogue(files, objects):
-    """photos/front/07-3.png and so on, with every fifth back view left out."""
+    """photos/front/07-2.png and so on, with every fifth back view left out."""
     items = [(number, turn) for number in range(1, objects + 1) for turn in TURNS]
     for index, (number, turn) in enumerate(items):
         for view, angle in ANGLES.items():
@@ -34,27 +32,30 @@ def make_catalogue(files, objects):
 
 
 def main(
-    data: Annotated[Path | None, typer.Argument()] = None, objects: int = 20, effort: float = 1
+    data: Annotated[Path | None, typer.Argument()] = None,
+    objects: int = 20,
+    name: str = "photos-small",
 ):
     if Path("photos").exists():
         raise SystemExit("There is already a folder photos/ here. Run this in an empty folder.")
-    files = {(name, angle): path for path, name, _, angle in pose_files("coil-100", data)}
+    files = {(obj, angle): path for path, obj, _, angle in pose_files("coil-100", data)}
     make_catalogue(files, objects)
+    shutil.copy(files["obj1", 180], "photos/back/02-1.png")  # filed under the wrong product
 
-    photos = read_dataset("photos")
+    photos, model = read_dataset("photos"), MultiViewDisentangler.from_pretrained(name)
     print(photos.summary())
-    model = fit(photos, n_clusters=objects, out="run", effort=effort)
-    print("items per cluster:", model.cluster(photos).bincount().tolist())
+    print("items per group:", model.cluster(photos, n_clusters=objects).bincount().tolist())
 
-    # No training photo shows an object from 270°.
+    gallery = Gallery(model)
+    gallery.add(photos)
+    # No photo in the catalogue shows an object from 270°.
     snapshots = [files[f"obj{number}", 270] for number in range(1, objects + 1)]
-    _, found = search(model, snapshots, photos, top=1)
-    right = sum(photos.ids[i].startswith(f"{n:02}-") for n, i in enumerate(found[:, 0], 1))
+    _, found = gallery.search(snapshots, top=1)
+    right = sum(ids[0].startswith(f"{number:02}-") for number, ids in enumerate(found, 1))
     print(f"found the right object for {right} of {objects} snapshots")
 
-    incomplete = photos.subset(range(0, len(photos), 5))
-    grid([model.complete(incomplete)["back"]]).save("backs.png")
-    print("Open run/report.html, and backs.png for the missing views.")
+    margins = model.mismatch(photos)["back"].nan_to_num(-1)
+    print("the most suspect back is that of", photos.ids[int(margins.argmax())])
 
 
 if __name__ == "__main__":

@@ -167,7 +167,7 @@ def test_the_digits_example_runs(tmp_path):
 @pytest.mark.backbone
 @pytest.mark.public_data
 def test_the_photos_example_runs(tmp_path, data_root):
-    options = ("--objects", 4, "--effort", 0.05)
-    output = python(ROOT / "examples/products.py", data_root, *options, cwd=tmp_path).stdout
+    output = python(ROOT / "examples/products.py", data_root, "--objects", 4, cwd=tmp_path).stdout
     assert "found the right object for 4 of 4" in output
-    assert (tmp_path / "run/report.html").is_file()
+    assert "items per group: [3, 3, 3, 3]" in output
+    assert "the most suspect back is that of 02-1" in output
