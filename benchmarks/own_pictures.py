@@ -3,7 +3,6 @@
 python benchmarks/own_pictures.py --help
 """
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ from mvdzoo.evaluation import clustering_scores
 from mvdzoo.evaluation.disentanglement import psnr
 from mvdzoo.evaluation.scores import k_means_scores, percent
 from mvdzoo.inference import Pass
-from mvdzoo.training import fit, load_recipe
+from mvdzoo.training import fit
 
 app = typer.Typer()
 load = MultiViewDisentangler.from_pretrained
@@ -42,15 +41,8 @@ def frozen_k_means(data: Path):
     )
 
 
-def stage_one(recipe):
-    """The recipe without the stages that draw, which do not affect the clusters."""
-    recipe = load_recipe(recipe)
-    drawing = ("specific", "flow", "completion")
-    return replace(recipe, **{s: replace(getattr(recipe, s), steps=0) for s in drawing})
-
-
 def fitted_scores(items, n_clusters, recipe, **options):
-    model = fit(items.views, n_clusters, recipe=stage_one(recipe), progress=False, **options)
+    model = fit(items.views, n_clusters, recipe=recipe, decoders=False, progress=False, **options)
     return clustering_scores(items.labels, model.cluster(items.views))
 
 
