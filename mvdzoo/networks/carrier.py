@@ -96,4 +96,4 @@ def read_at(pictures: Tensor, places: Tensor) -> Tensor:
     a, b, c, d = (
         pictures.flatten(2).gather(2, index + step) for step in (0, 1, last + 1, last + 2)
     )
-    return a.lerp(b, across).lerp(c.lerp(d, across), down).unflatten(2, pictures.shape[2:])
+    return a.lerp(b, across).lerp(c.lerp(d, across), down).reshape(pictures.shape)

@@ -33,5 +33,5 @@ class Prior(nn.Module):
     def within_reach(self, latents: Tensor, clusters: Tensor) -> Tensor:
         """Far latents pulled back to where the decoder was trained. Beyond, it draws smears."""
         offsets = latents - self.nearest_centres(latents, clusters)
-        excess = 1 - self.reach / offsets.norm(dim=1, keepdim=True).clamp_min(1e-6)
+        excess: Tensor = 1 - self.reach / offsets.norm(dim=1, keepdim=True).clamp_min(1e-6)
         return latents - offsets * excess.clamp_min(0)

@@ -80,7 +80,8 @@ class Carrying(DrawingObjective):
     def _pictures(self, pairs: Tensor) -> Tensor:
         """uint8 N×2×C×H×W: the given picture, then the wanted one."""
         slots = self.store.slots[pairs[:, :1], pairs[:, 1:]]
-        return resize(self.store.pictures(slots.flatten()), self.size).unflatten(0, (-1, 2))
+        pictures = resize(self.store.pictures(slots.flatten()), self.size)
+        return torch.unflatten(pictures, 0, (-1, 2))
 
 
 def _edges(pictures: Tensor) -> Tensor:
@@ -95,4 +96,5 @@ def _tint(pictures: Tensor) -> Tensor:
 
 def _correlation(first: Tensor, second: Tensor) -> Tensor:
     """Of what differs between the items."""
-    return F.cosine_similarity(*((x - x.mean(0)).flatten() for x in (first, second)), 0, 1e-4)
+    first, second = ((x - x.mean(0)).flatten() for x in (first, second))
+    return F.cosine_similarity(first, second, 0, 1e-4)
