@@ -1,7 +1,7 @@
 """A photo model's projection: damp what differs between photos of one item.
 
 Strong damping finds the training items best, and spoils the search for items added later. So the
-strength is chosen on items held out from the estimate, which needs no labels.
+strongest is taken that does no harm to items held out from the estimate, which needs no labels.
 """
 
 import logging
@@ -15,10 +15,9 @@ from mvdzoo.networks.damping import Damping
 from mvdzoo.training.state import Training
 
 logger = logging.getLogger("mvdzoo")
-_RIDGES = (2.0, 4.0, 8.0, 16.0, 64.0)  # in mean variances: the strongest damping first
+_RIDGES = (4.0, 8.0, 16.0, 32.0, 128.0)  # in mean variances: the strongest damping first
 _FOLDS = 4
 _FEWEST_ITEMS, _MOST_PICTURES, _MOST_QUERIES = 8, 4000, 1000
-_GAIN_KEPT = 0.7  # of the best gain on held-out items
 
 
 @torch.no_grad()
@@ -33,7 +32,7 @@ def train_damping(projection: Damping, training: Training) -> None:
     training.findings["damping_ridge"] = ridge
     if ridge is None and training.run.progress:
         logger.info(
-            "These items cannot be shown to improve search, so its codes stay as they were."
+            "These items cannot be shown to improve search, so the fit leaves it as it was."
         )
 
 
@@ -50,8 +49,7 @@ def fit_damping(projection: Damping, features: Tensor, owners: Tensor) -> float 
         for index, ridge in enumerate(_RIDGES):
             weight = _joined(old, variation / ridge**0.5)
             gains[index] += _found(_damped(rows + bias, weight), owners, unseen) - before
-    least = _GAIN_KEPT * gains.max().clamp_min(0)
-    harmless = [ridge for ridge, gain in zip(_RIDGES, gains, strict=True) if gain >= least]
+    harmless = [ridge for ridge, gain in zip(_RIDGES, gains, strict=True) if gain >= 0]
     if not harmless:
         return None
     projection.weight.copy_(_joined(old, _variation(rows, owners, len(old)) / harmless[0] ** 0.5))
@@ -67,8 +65,10 @@ def _variation(rows: Tensor, owners: Tensor, count: int) -> Tensor:
     """The main directions in which an item's pictures differ, each as long as its spread."""
     members = F.one_hot(owners).T.float()
     residuals = rows - (members @ rows / members.sum(1, True).clamp_min(1))[owners]
+    # The odd picture out, such as the one studio photo, shows best what a search must bridge.
+    residuals = residuals * residuals.norm(dim=1, keepdim=True)
     _, spreads, axes = torch.svd_lowrank(residuals, min(count, *residuals.shape), niter=3)
-    unit = (residuals.square().sum() / rows.shape[1]).sqrt().clamp_min(1e-4)
+    unit = (residuals.square().sum() / rows.shape[1]).sqrt().clamp_min(1e-6)
     return (axes * spreads / unit).T
 
 
