@@ -159,7 +159,7 @@ class PhotoEncoder(PictureEncoder):
     def familiarity(self, features: Tensor) -> Tensor:
         """Low where a picture is close to a blank, noise or a plain pattern."""
         nearest = (self.semantic(features) @ self.own.non_photos.float().T).amax(1)
-        return ((_NON_PHOTO_COSINE - nearest) / _SOFTNESS).sigmoid()
+        return cast(Tensor, ((_NON_PHOTO_COSINE - nearest) / _SOFTNESS).sigmoid())
 
     def _joined(self, parts: list[Tensor], pictures: Tensor) -> Tensor:
         parts = [part.float() for part in parts]

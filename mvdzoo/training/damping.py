@@ -5,6 +5,7 @@ strongest is taken that does no harm to items held out from the estimate, which 
 """
 
 import logging
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -69,7 +70,7 @@ def _variation(rows: Tensor, owners: Tensor, count: int) -> Tensor:
     residuals = residuals * residuals.norm(dim=1, keepdim=True)
     _, spreads, axes = torch.svd_lowrank(residuals, min(count, *residuals.shape), niter=3)
     unit = (residuals.square().sum() / rows.shape[1]).sqrt().clamp_min(1e-6)
-    return (axes * spreads / unit).T
+    return cast(Tensor, (axes * spreads / unit).T)
 
 
 def _joined(weight: Tensor, variation: Tensor) -> Tensor:
@@ -78,7 +79,7 @@ def _joined(weight: Tensor, variation: Tensor) -> Tensor:
     earlier = F.normalize(weight) * ((1 - losses) ** -2 - 1).sqrt()
     _, spreads, axes = torch.linalg.svd(torch.cat([earlier, variation]), full_matrices=False)
     lengths = (1 - (1 + spreads.square()).rsqrt()).clamp_min(0).sqrt()
-    return (axes * lengths[:, None])[: len(weight)]
+    return cast(Tensor, (axes * lengths[:, None])[: len(weight)])
 
 
 def _found(codes: Tensor, owners: Tensor, unseen: Tensor) -> Tensor:
