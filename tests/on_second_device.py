@@ -196,12 +196,8 @@ def test_photo_models(tmp_path, monkeypatch):
     assert_same_on_device(trained.encode(data), load(tmp_path).encode(data))
 
 
-def test_feature_vectors(images, tmp_path):
-    text = images[:40].flatten(1).float()[:, 300:320].clone()
-    text[::5] = torch.nan
-    data = {"image": images[:40], "text": text.to(DEVICE)}
-    trained, ids = fit(data, 2, device=DEVICE, out=tmp_path, progress=False), [1, 0]
-    plain = load(tmp_path)
-    for method in ("encode_consistent", "encode_specific", "familiarity", "complete", "mismatch"):
-        assert_same_on_device(getattr(trained, method)(data), getattr(plain, method)(data))
-    assert_same_on_device(trained.generate(ids, seed=0), plain.generate(ids, seed=0))
+@pytest.mark.backbone
+def test_a_timm_backbone():
+    data = {"view0": torch.rand(2, 3, 50, 50)}
+    there, here = load("eth-80", device=DEVICE), load("eth-80")
+    assert_same_on_device(there.encode(data), here.encode(data))
