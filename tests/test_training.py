@@ -23,6 +23,7 @@ from mvdzoo.data.public import load_public
 from mvdzoo.evaluation import clustering_scores
 from mvdzoo.training import Recipe, fitting, load_recipe, loop, run
 from mvdzoo.training.augment import augment
+from mvdzoo.training.pen import rewrite
 from mvdzoo.training.recipe import DECODER_STAGES, RECIPES_FOLDER, Augmentation, Schedule
 from mvdzoo.training.stages import clustering
 
@@ -347,3 +348,27 @@ def test_augmentation_stays_in_range_and_can_leave_pictures_untouched(images, se
     assert not torch.allclose(changed, images[:count] / 255, atol=0.1)
     untouched = augment(images[:count], Augmentation(tone=0.5, untouched=1))
     assert_close(untouched, images[:count] / 255, atol=1e-4, rtol=0)
+
+
+@given(seed=st.integers(0, 99))
+def test_rewriting_changes_strokes_and_keeps_them_centred(images, seed):
+    torch.manual_seed(seed)
+    pictures = images[seed : seed + 36]
+    written = rewrite(pictures)
+    ink, before = (x.sum((1, 2, 3)) for x in (written, pictures))
+    assert ink[:12].sum() > before[:12].sum()
+    assert not torch.equal(written[12:18], pictures[12:18])
+    assert (ink[18:24] > before[18:24]).all()
+    assert torch.equal(written[24:], pictures[24:])
+    centres = written[:18, 0].sum(2).float() @ torch.arange(28.0) / ink[:18]
+    assert (centres - 14).abs().max() < 1
+
+
+def test_the_handwriting_stage_trains_the_model_and_keeps_its_clusters(model, images):
+    stages = ("partition", "head", "projection", "handwriting")
+    recipe = replace(
+        Recipe(stages), judging=Schedule(60, 100, 48, 5e-3), learning=Schedule(10, 100, 32, 1e-4)
+    )
+    tuned = fit(images[:400], None, base=model, recipe=recipe)
+    assert not same_weights(tuned.encoder, model.encoder)
+    assert (tuned.cluster(images[400:]) == model.cluster(images[400:])).float().mean() > 0.93

@@ -3,6 +3,7 @@ import json
 import pytest
 import torch
 from helpers import ROOT, accuracy, python
+from sklearn.datasets import load_digits
 
 from mvdzoo import MultiViewDisentangler, list_models
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
@@ -71,6 +72,16 @@ def test_k_means_on_the_codes_as_returned(name, least, data_root):
     codes = load(name).encode(test)
     joined = torch.cat([codes.consistent, *codes.specific.values()], 1).numpy()
     assert k_means_scores(joined, test.labels)["acc"] >= least
+
+
+def test_edge_mnist_knows_digits_from_other_things(model, digits):
+    def unfamiliar(x):
+        return (model.familiarity(x) < 0.5).float().mean()
+
+    assert unfamiliar(digits) <= 0.03
+    assert unfamiliar(load_digits().images[:200] / 16) < 0.3
+    assert unfamiliar(load_sample("edge-fmnist")) >= 0.9
+    assert unfamiliar(torch.linspace(0, 1, 9).view(9, 1, 1).expand(9, 40, 40)) == 1
 
 
 @pytest.mark.public_data

@@ -125,6 +125,8 @@ class Recipe:
 
     slim_width: int | None = None  # distil a compact encoder's inner layers down to this width
     slimming: Schedule = Schedule(8000, 300, 128, 3e-3, weight_decay=0.0)
+    judging: Schedule = Schedule(6000, 300, 128, 5e-3)  # this and the next: the handwriting stage
+    learning: Schedule = Schedule(16000, 300, 128, 3e-3, weight_decay=0.0)
 
     def slimmed_encoder(self) -> EncoderConfig:
         if self.slim_width is None or self.encoder.kind != "compact":

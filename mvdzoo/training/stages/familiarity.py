@@ -15,7 +15,7 @@ from mvdzoo.networks.familiarity import Familiarity
 from mvdzoo.training.state import Training
 
 _FALSE_ALARMS = 0.02
-_MOST_PROTOTYPES, _MOST_STYLES = 400, 64
+_MOST_PROTOTYPES, _MOST_STYLES = 400, 128
 _HELD_OUT = 4  # one item in this many
 
 

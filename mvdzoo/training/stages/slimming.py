@@ -15,9 +15,9 @@ from mvdzoo.networks import picture_encoders
 from mvdzoo.networks.compact import CompactEncoder
 from mvdzoo.training.augment import augment
 from mvdzoo.training.loop import Objective
+from mvdzoo.training.losses import distillation_loss
 from mvdzoo.training.state import Training
 
-_TEMPERATURE = 2.0
 _UNTOUCHED = 0.4  # more than in the other stages: what counts is agreement on real pictures
 
 
@@ -46,9 +46,8 @@ class Slimming(Objective):
         items = torch.randint(len(self.store), (batch_size,), device=self.store.device)
         pictures = augment(self.store.random_views(items), self.augmentation)
         features = torch.stack([self.student(pictures), self.teacher(pictures)])
-        ours, theirs = (self.head(features) / _TEMPERATURE).log_softmax(2)
-        clusters = F.kl_div(ours, theirs, reduction="batchmean", log_target=True)
-        return _TEMPERATURE**2 * clusters + F.mse_loss(*self.projection(features))
+        clusters = distillation_loss(*self.head(features))
+        return clusters + F.mse_loss(*self.projection(features))
 
 
 @torch.no_grad()
