@@ -49,6 +49,9 @@ def test_list_and_generate(tmp_path):
     assert [line.split()[0] for line in run("list").splitlines()] == list_models()
     run("generate", "edge-mnist", 7, 7, 3, "-o", tmp_path / "a.png")
     assert Image.open(tmp_path / "a.png").size == (3 * 58, 2 * 58)
+    run("generate", "edge-fmnist", "bag", "-o", tmp_path / "name.png")
+    run("generate", "edge-fmnist", 8, "-o", tmp_path / "id.png")
+    assert (tmp_path / "name.png").read_bytes() == (tmp_path / "id.png").read_bytes()
 
 
 def test_cluster_keeps_ids_as_text(images, tmp_path):

@@ -11,7 +11,7 @@ from mvdzoo.outputs import write_arrays
 
 def command(
     model: options.Model,
-    ids: Annotated[list[int] | None, Argument(help="Cluster ids. By default all.")] = None,
+    ids: Annotated[list[str] | None, Argument(help="Cluster ids or names. By default all.")] = None,
     out: Annotated[
         Path | None, Option("--out", "-o", help="By default generated.png, or generated.npz.")
     ] = None,
@@ -26,16 +26,19 @@ def command(
     from mvdzoo.grids import grid, save_image
 
     loaded = options.open_model(model, device)
-    ids = ids or list(range(len(loaded.cluster_names)))
-    generated = loaded.generate(ids * count, seed=seed)
+    names = loaded.cluster_names
+    # A number is an id, unless no cluster has that id.
+    meant = {name: i for i, name in enumerate(names)} | {str(i): i for i in range(len(names))}
+    clusters = [meant.get(text, text) for text in ids] if ids else list(range(len(names)))
+    generated = loaded.generate(clusters * count, seed=seed)
     if loaded.config.vector_views:
         out = out or Path("generated.npz")
         if out.suffix.lower() != ".npz":
             raise ValueError(f"This model generates feature vectors. Give a .npz file, not {out}.")
         arrays = {view: values.cpu().numpy() for view, values in generated.items()}
-        write_arrays(out, {"labels": ids * count} | arrays)
+        write_arrays(out, {"labels": clusters * count} | arrays)
         return
-    views = [view.split(len(ids)) for view in generated.values()]
+    views = [view.split(len(clusters)) for view in generated.values()]
     save_image(
         grid([view[index] for index in range(count) for view in views]),
         out or Path("generated.png"),
