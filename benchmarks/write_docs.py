@@ -23,6 +23,7 @@ from mvdzoo.data.public import load_public
 from mvdzoo.files import write_atomically
 
 TEMPLATES = ROOT / "benchmarks" / "templates"
+TOPICS = ("photos", "vectors", "drawing", "report", "paper")  # in templates/results/
 
 
 def spread(runs):
@@ -46,17 +47,17 @@ def texts():
         "results": {path.stem: json.loads(path.read_bytes()) for path in RESULTS.glob("*.json")},
         "published": json.loads((ROOT / "benchmarks/published.json").read_bytes()),
     }
-    topics = sorted(path.name for path in TEMPLATES.glob("results/*.md"))
+    topics = [f"{topic}.md" for topic in TOPICS]
     files = {ROOT / "docs/results.md": environment.get_template("results.md").render(topics=topics)}
     for name in registry():
         card = environment.get_template(f"{name}.md")
         facts = {"name": name, "config": Checkpoint.open(WEIGHTS_FOLDER / name).config}
         files[WEIGHTS_FOLDER / name / CARD] = card.render(facts)
-    table = environment.get_template("zoo.md").render()
     readme = (ROOT / "README.md").read_text("utf-8")
-    files[ROOT / "README.md"] = re.sub(
-        r"\| Model \|.*\n(\|.*\n)*", lambda _: table, readme, count=1
-    )
+    for first_column, template in (("Model", "zoo.md"), ("Job", "headline.md")):
+        before, after = re.split(rf"\| {first_column} \|.*\n(?:\|.*\n)*", readme, maxsplit=1)
+        readme = before + environment.get_template(template).render() + after
+    files[ROOT / "README.md"] = readme
     return files
 
 

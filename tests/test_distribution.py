@@ -14,10 +14,12 @@ import pytest
 from helpers import ROOT, pil, python, save
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from PIL import Image
 
 from mvdzoo import list_models
 from mvdzoo.checkpoints.storage import sha256_of
 from mvdzoo.data import public
+from mvdzoo.data.public import pose_files
 from mvdzoo.training.recipe import tomllib
 
 # With -S, Python skips the editable install's path file but can still be given the libraries.
@@ -153,9 +155,26 @@ def test_faiss_is_not_used_because_its_openmp_clashes_with_torchs_on_macos():
     assert not [file for file in files if re.search(rb'(import |from |")faiss', file.read_bytes())]
 
 
-def test_the_readmes_code_runs(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
-    assert "7, 2, 1" in python("-c", "\n".join(blocks), cwd=tmp_path).stdout
+def readme_code():
+    return re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+
+
+def test_the_readmes_digits_run(tmp_path):
+    assert "7, 2, 1" in python("-c", readme_code()[1], cwd=tmp_path).stdout
+    assert (tmp_path / "threes.png").is_file()
+
+
+@pytest.mark.backbone
+@pytest.mark.public_data
+def test_the_readmes_photos_run(tmp_path, data_root):
+    files = {(name, angle): path for path, name, _, angle in pose_files("coil-100", data_root)}
+    (tmp_path / "catalogue").mkdir()
+    for number in range(1, 9):
+        for view, angle in (("front", 0), ("back", 180)):
+            shutil.copy(files[f"obj{number}", angle], tmp_path / f"catalogue/{number}_{view}.png")
+    Image.open(files["obj5", 30]).save(tmp_path / "phone.jpg")
+    script = readme_code()[0] + "print(ids[0][0], len(groups.unique()))"
+    assert python("-c", script, cwd=tmp_path).stdout == "5 8\n"
 
 
 def test_the_digits_example_runs(tmp_path):
