@@ -26,7 +26,7 @@ def test_the_zoo_fits_in_40_megabytes():
 @pytest.mark.parametrize("name", ZOO)
 def test_every_model_follows_its_recipe_and_recognises_what_it_draws(name):
     model, recipe = load(name), load_recipe(name)
-    assert model.config.encoder == recipe.slimmed_encoder()
+    assert (model.config.encoder, model.config.vae) == (recipe.slimmed_encoder(), recipe.vae)
     assert f"# {name}\n" in model.card
     asked = torch.arange(model.n_clusters).repeat(100 // model.n_clusters)
     assert accuracy(model.cluster(model.generate(asked, seed=0)), asked) > 0.6
