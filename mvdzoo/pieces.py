@@ -25,11 +25,11 @@ class Rows:
         self.length, self.filled = length, 0
 
     def add(self, piece: Tensor) -> None:
-        if not self.filled:
-            self.tensor = piece if len(piece) == self.length else empty_rows(self.length, piece)
+        start, self.filled = self.filled, self.filled + piece.shape[0]
+        if not start:
+            self.tensor = piece if self.filled == self.length else empty_rows(self.length, piece)
         if self.tensor is not piece:
-            self.tensor[self.filled : self.filled + len(piece)] = piece
-        self.filled += len(piece)
+            self.tensor[start : self.filled] = piece
 
 
 def join(pieces: Iterable[Tensor], length: int) -> Tensor:

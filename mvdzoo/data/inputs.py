@@ -89,7 +89,7 @@ class Inputs:
         if self._derives:
             values |= self.config.derived(values)
         # Derived views follow the one view that was given.
-        present = np.stack([has.get(name, has[self.view_names[0]]) for name in values], 1)
+        present = np.array([has.get(name, has[self.view_names[0]]) for name in values]).T
         if not (has_any := present.any(1)).all():
             index = start + int(has_any.argmin())
             item = repr(self.ids[index]) if self.ids else index

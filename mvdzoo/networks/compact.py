@@ -66,5 +66,7 @@ def _convolve_as_product(maps: Tensor, layer: nn.Conv2d) -> Tensor:
     """`layer` on N×H×W×C maps, without oneDNN's set-up, which outlasts the work on so few."""
     kernel, stride, padding = layer.kernel_size[0], layer.stride[0], int(layer.padding[0])
     maps = torch.constant_pad_nd(maps, (0, 0, *[padding] * 4)) if padding else maps
-    patches = maps.unfold(1, kernel, stride).unfold(2, kernel, stride).movedim(3, -1)
+    # A patch's row is one run of memory, so the maps are unfolded with their channels flattened.
+    depth = maps.shape[3]
+    patches = maps.flatten(2).unfold(1, kernel, stride).unfold(2, kernel * depth, stride * depth)
     return F.linear(patches.flatten(3), layer.weight.permute(0, 2, 3, 1).flatten(1), layer.bias)

@@ -54,7 +54,8 @@ class PictureEncoder(Encoder):
 
     def encode(self, batch: Batch) -> Batch:
         pictures = torch.cat([with_channels(x, self.channels) for x in batch.values.values()])
-        return Batch.from_stacked(batch.values, self.features(pictures), batch.present)
+        features = self.features(pictures).split_with_sizes([len(x) for x in batch.values.values()])
+        return Batch(dict(zip(batch.values, features, strict=True)), batch.present)
 
     def trace(self, view: str, values: Tensor) -> Tensor:
         return cast(Tensor, self(with_channels(values, self.channels)))

@@ -35,23 +35,22 @@ def in_frame(pictures: Tensor, frame: Frame) -> Tensor:
     size = pictures.shape[-1]
     # On a few pictures the calls take all the time, and NumPy's cost a fraction of torch's.
     xp: Any = np if pictures.is_cpu and len(pictures) <= _FEW_PICTURES else torch
+    most, least = (np.maximum.reduce, np.minimum.reduce) if xp is np else (xp.amax, xp.amin)
     grey = xp.asarray(pictures)[:, 0]
-    profiles = xp.stack([xp.amax(grey, 1), xp.amax(grey, 2)], 1)
+    profiles = xp.concatenate([most(grey, 1), most(grey, 2)], 1).reshape(-1, 2, size)
     inked, places = profiles > _BLACK, xp.arange(size, dtype=xp.int16, device=grey.device)
-    before, after = (size - xp.amax(inked * ramp, 2) for ramp in (size - places, places + 1))
-    extent = size - xp.amin(before + after, 1)
-    centred = xp.amax(abs(before - after), 1) <= 2 * _OFF_CENTRE
+    before, after = (size - most(inked * ramp, 2) for ramp in (size - places, places + 1))
+    extent = size - least(before + after, 1)
+    centred = most(abs(before - after), 1) <= 2 * _OFF_CENTRE
     if frame.by_mass and len(doubtful := xp.where(~centred)[0]):
         # Only the few whose box is far off need the dearer test of their mass.
         ink = grey[doubtful]
         mass = xp.stack([ink.sum(1), ink.sum(2)], 1)
         off_centre = abs((mass * places).sum(2) / mass.sum(2) - size / 2)
-        centred[doubtful] = xp.amax(off_centre, 1) <= _OFF_CENTRE
+        centred[doubtful] = most(off_centre, 1) <= _OFF_CENTRE
     sized = (extent >= frame.extent * 0.75) & (extent <= frame.extent + 3)
     dark_background = (_border(grey, xp) <= _BLACK).sum(1) >= size // 4
-    return torch.as_tensor(
-        sized & dark_background & centred & (xp.amax(profiles[:, 0], 1) >= _BRIGHT)
-    )
+    return torch.as_tensor(sized & dark_background & centred & (most(profiles[:, 0], 1) >= _BRIGHT))
 
 
 def bring_into_frame(pictures: Tensor, frame: Frame, size: int) -> Tensor:

@@ -84,6 +84,8 @@ class PictureView(View):
         if not len(array):
             return self._from_list([]).to(device)
         step = rows_at_once(math.prod(array.shape[1:]), device)
+        if len(array) <= step:
+            return self._standardise(checked_tensor(array).to(device))
         pieces = (checked_tensor(array[i : i + step]) for i in range(0, len(array), step))
         return join((self._standardise(piece.to(device)) for piece in pieces), len(array))
 
