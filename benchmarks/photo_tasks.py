@@ -134,7 +134,7 @@ class Script:
             )
             options = {"model_name": "vit_base_patch32_clip_quickgelu_224.openai"}
             options["pretrained_cfg_overlay"] = {"file": file}
-        self.network = timm.create_model(pretrained=True, **options).eval()
+        self.network = timm.create_model(pretrained=True, num_classes=0, **options).eval()
         self.encode = remembered(self._encode, work / "features" / name) if work else self._encode
 
     @torch.no_grad()

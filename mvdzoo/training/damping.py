@@ -18,6 +18,7 @@ from mvdzoo.training.state import Training
 logger = logging.getLogger("mvdzoo")
 _RIDGES = (4.0, 8.0, 16.0, 32.0, 128.0)  # in mean variances: the strongest damping first
 _FOLDS = 4
+_NOISE = 0.01  # a loss of reciprocal rank that counts as none
 _FEWEST_ITEMS, _MOST_PICTURES, _MOST_QUERIES = 8, 4000, 1000
 
 
@@ -50,7 +51,9 @@ def fit_damping(projection: Damping, features: Tensor, owners: Tensor) -> float 
         for index, ridge in enumerate(_RIDGES):
             weight = _joined(old, variation / ridge**0.5)
             gains[index] += _found(_damped(rows + bias, weight), owners, unseen) - before
-    harmless = [ridge for ridge, gain in zip(_RIDGES, gains, strict=True) if gain >= 0]
+    harmless = [
+        ridge for ridge, gain in zip(_RIDGES, gains, strict=True) if gain > -_NOISE * _FOLDS
+    ]
     if not harmless:
         return None
     projection.weight.copy_(_joined(old, _variation(rows, owners, len(old)) / harmless[0] ** 0.5))
