@@ -280,8 +280,8 @@ def test_the_map_by_keyboard(page):
     open_tab(page, "Map")
     page.locator("canvas").focus()
     visited = []
-    for key in ("ArrowRight", "ArrowRight", "ArrowUp"):
-        page.keyboard.press(key)
+    for _ in range(3):
+        page.keyboard.press("ArrowRight")
         visited.append(page.locator(".map .id").inner_text())
         page.keyboard.press("Space")
     assert shown_ids(page.locator("#selected")) == visited
@@ -289,6 +289,8 @@ def test_the_map_by_keyboard(page):
     expect(page.get_by_role("dialog", name=visited[-1], exact=True)).to_be_visible()
     page.keyboard.press("Escape")
     expect(page.locator("canvas")).to_be_focused()
+    page.keyboard.press("ArrowUp")
+    expect(page.locator(".map .id")).not_to_have_text(visited[-1])
     for key in ("Escape", "+", "+"):
         page.keyboard.press(key)
     assert count_in_view(page) < COUNT / 2

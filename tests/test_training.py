@@ -180,9 +180,8 @@ def test_a_collapse_is_undone(few, monkeypatch, caplog, tmp_path):
         return -self.head(self.pairs.encode_pairs(batch_size)[1]).log_softmax(1)[:, 0].mean()
 
     monkeypatch.setattr(clustering.Clustering, "forward", all_into_one)
-    model = fit(
-        few, recipe=replace(TINY, clustering=replace(SHORT, learning_rate=0.2)), out=tmp_path
-    )
+    recipe = replace(TINY, clustering=replace(SHORT, learning_rate=0.2))
+    model = fit(few, recipe=recipe, decoders=False, out=tmp_path)
     assert json.loads((tmp_path / "training.json").read_text())["clustering_undone"]
     assert not caplog.text
     assert len(model.cluster(few).unique()) == 3

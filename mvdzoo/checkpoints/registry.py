@@ -4,12 +4,15 @@ import json
 from pathlib import Path
 from typing import TypedDict
 
+from typing_extensions import NotRequired
+
 WEIGHTS_FOLDER = Path(__file__).parent.parent / "weights"
 REGISTRY_FILE = WEIGHTS_FOLDER / "registry.json"
 
 
 class Entry(TypedDict):
     description: str
+    download: NotRequired[str]  # the size of its backbones
     sha256: dict[str, str]  # by file name
 
 

@@ -8,4 +8,5 @@ def command() -> None:
     from mvdzoo.checkpoints.registry import registry
 
     for name, entry in registry().items():
-        echo(f"{name:<12} {entry['description']}")
+        download = f" (downloads {entry['download']})" if "download" in entry else ""
+        echo(f"{name:<12} {entry['description']}{download}")

@@ -1,6 +1,5 @@
 """One view's feature vectors from a CSV file or a DataFrame, with their ids and labels."""
 
-import csv
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,19 +12,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mvdzoo.data.tables import NO_VALUE, Record, filled_records
 from mvdzoo.views.picture_files import is_picture_name
 from mvdzoo.views.vector import Vectors
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 LABEL_WORDS = ("labels", "label", "class", "gt", "gnd", "truth", "truelabel", "target")
 _ID = re.compile(r"|ids?|item|sample|name|index|unnamed: 0|.*[_ .-]id|(item|sample|cell)id", re.I)
-_NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null", "<na>"}
 _NOT_IDS = {"", "total", "totals", "grand total", "sum", "mean", "average"}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.I)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _FIRST_ROWS = 50
-
-Record = tuple[int, list[str]]  # line number, cells
 
 
 @dataclass(frozen=True)
@@ -126,21 +123,15 @@ def as_labels(values: Any) -> list[str | None]:
 
 
 def _records(path: Path) -> Iterator[Record]:
-    """The rows that are not blank, one at a time."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = list(islice(filter(str.strip, file), _FIRST_ROWS)) or [""]
             # Commas come last, because they may be decimal.
             usual = (d for d in "\t;|, " if median_high(line.count(d) for line in lines))
             file.seek(0)
-            reader = csv.reader(file, delimiter=next(usual, ","), skipinitialspace=True)
-            for cells in reader:
-                if any(cells := [cell.strip() for cell in cells]):
-                    yield reader.line_num, cells
+            yield from filled_records(file, next(usual, ","), str(path))
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except csv.Error as error:
-        raise ValueError(f"{path} is not CSV: {error}") from error
 
 
 def _split_header(head: list[Record]) -> tuple[list[str] | None, list[Record]]:
@@ -189,7 +180,7 @@ def _is_value(cell: str) -> bool:
 
 def _number(cell: str, decimal: str) -> float:
     word = cell.casefold()
-    if word in _NO_VALUE:
+    if word in NO_VALUE:
         return np.nan
     if word in ("true", "false"):
         return word == "true"

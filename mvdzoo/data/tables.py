@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -21,7 +21,7 @@ HEADERS = {
     "path": ("path", "file", "filename", "file_name", "filepath", "file_path", "image_path"),
 }
 _KNOWN = {name for names in HEADERS.values() for name in names}
-_NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null", "<na>"}
+NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null", "<na>"}
 _SUFFIX = "|".join(map(re.escape, sorted(SUFFIXES)))
 _LIST_BREAK = re.compile(rf"({_SUFFIX})\s*[,;|\n]\s*", re.I)
 _ADDRESS = re.compile(r"(https?|ftp|s3|gs)://", re.I)
@@ -58,22 +58,25 @@ def pictures_in(cell: str, expected: bool = False) -> list[str]:
     """The pictures that a cell names. Where one is `expected`, any value is taken for one."""
     if is_picture_name(cell):
         return _LIST_BREAK.sub("\\1\0", cell).split("\0")
-    is_picture = cell.casefold() not in _NO_VALUE if expected else _PICTURE_ADDRESS.match(cell)
+    is_picture = cell.casefold() not in NO_VALUE if expected else _PICTURE_ADDRESS.match(cell)
     return [cell] if is_picture else []
 
 
 def parse_table(text: str, name: str) -> Table:
     """Title rows, blank rows and repeats of the header are dropped."""
 
+    def records(delimiter: str) -> Iterator[Record]:
+        return filled_records(io.StringIO(text), delimiter, name)
+
     def fitness(delimiter: str) -> tuple[int, ...]:
         try:
-            rows = [cells for _, cells in islice(_records(text, delimiter, name), _FIRST_ROWS)]
+            rows = [cells for _, cells in islice(records(delimiter), _FIRST_ROWS)]
         except ValueError:
             return (-1,)
         return max(_header_scores(rows), default=(0,))[:-1]
 
-    records = list(_records(text, max(",;\t|", key=fitness), name))
-    rows = [cells for _, cells in records]
+    numbered = list(records(max(",;\t|", key=fitness)))
+    rows = [cells for _, cells in numbered]
     if not any(pictures_in(cell) for cells in rows for cell in cells):
         if any(is_address(cell) for cells in rows for cell in cells):
             raise ValueError(f"{name} has web addresses (URLs) but no files. Download them first.")
@@ -85,7 +88,7 @@ def parse_table(text: str, name: str) -> Table:
         raise ValueError(f"{name} has no header. Add one, such as id,view,path or id,front,side.")
     start = max(scores)[-1]
     header = rows[start]
-    body = [(line, cells) for line, cells in records[start + 1 :] if cells != header]
+    body = [(line, cells) for line, cells in numbered[start + 1 :] if cells != header]
     for line, cells in body:
         if any(cells[len(header) :]):
             raise ValueError(f"{name}, line {line}: there are more cells than the header names.")
@@ -100,7 +103,7 @@ def _header_scores(rows: list[list[str]]) -> list[tuple[int, ...]]:
     return [
         (
             sum(_key(cell) in _KNOWN for cell in cells),
-            all(i < len(cells) and cells[i].casefold() not in _NO_VALUE for i in pictured),
+            all(i < len(cells) and cells[i].casefold() not in NO_VALUE for i in pictured),
             sum(map(bool, cells)),
             index,
         )
@@ -108,8 +111,9 @@ def _header_scores(rows: list[list[str]]) -> list[tuple[int, ...]]:
     ]
 
 
-def _records(text: str, delimiter: str, name: str) -> Iterator[Record]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+def filled_records(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]:
+    """The rows that are not blank, one at a time."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
             if any(cells := [cell.strip() for cell in cells]):

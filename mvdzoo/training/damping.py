@@ -1,10 +1,11 @@
 """A photo model's projection: damp what differs between photos of one item.
 
 Strong damping finds the training items best, and spoils the search for items added later. So the
-strongest is taken that does no harm to items held out from the estimate, which needs no labels.
+strongest is taken that does no measurable harm to items held out from the estimate.
 """
 
 import logging
+from itertools import compress
 from typing import cast
 
 import torch
@@ -18,7 +19,7 @@ from mvdzoo.training.state import Training
 logger = logging.getLogger("mvdzoo")
 _RIDGES = (4.0, 8.0, 16.0, 32.0, 128.0)  # in mean variances: the strongest damping first
 _FOLDS = 4
-_NOISE = 0.01  # a loss of reciprocal rank that counts as none
+_MOST_NOISE = 0.01  # of reciprocal rank: a greater loss is never put down to chance
 _FEWEST_ITEMS, _MOST_PICTURES, _MOST_QUERIES = 8, 4000, 1000
 
 
@@ -43,17 +44,16 @@ def fit_damping(projection: Damping, features: Tensor, owners: Tensor) -> float 
     """Add these pictures' variation to what `projection` damps. None if it is left unchanged."""
     rows, owners, old = features.cpu(), owners.cpu(), projection.weight.cpu()
     bias = projection.bias.cpu() if projection.bias.any() else -rows.mean(0)
-    gains = torch.zeros(len(_RIDGES))
+    gains = torch.zeros(len(_RIDGES), _FOLDS)
     for fold in range(_FOLDS):
         unseen = owners % _FOLDS == fold
         variation = _variation(rows[~unseen], owners[~unseen], len(old))
         before = _found(_damped(rows + projection.bias.cpu(), old), owners, unseen)
         for index, ridge in enumerate(_RIDGES):
             weight = _joined(old, variation / ridge**0.5)
-            gains[index] += _found(_damped(rows + bias, weight), owners, unseen) - before
-    harmless = [
-        ridge for ridge, gain in zip(_RIDGES, gains, strict=True) if gain > -_NOISE * _FOLDS
-    ]
+            gains[index, fold] = _found(_damped(rows + bias, weight), owners, unseen) - before
+    standard_errors = (gains.std(1) / _FOLDS**0.5).clamp_max(_MOST_NOISE)
+    harmless = list(compress(_RIDGES, gains.mean(1) >= -standard_errors))
     if not harmless:
         return None
     projection.weight.copy_(_joined(old, _variation(rows, owners, len(old)) / harmless[0] ** 0.5))

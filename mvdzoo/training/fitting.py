@@ -5,6 +5,7 @@ import json
 import logging
 import operator
 from dataclasses import asdict, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -69,7 +70,7 @@ def fit(
         draw_size: The side of drawn pictures. By default the recipe's, or the data's if smaller.
         effort: Multiplies the length of every stage.
         max_minutes: Shorten the stages to end in about this time. Such a run does not repeat.
-        device: By default CUDA where there is one.
+        device: By default CUDA where it works.
         report: Write `report.html` into `out`.
         overwrite: Replace a finished model in `out`.
     """
@@ -91,24 +92,17 @@ def fit(
         if base is not None and base.config.encoder.of_photos and base.clusters is None:
             backbone, base = base.config.encoder.kind, None  # it has learnt nothing to carry over
         _require_enough(len(dataset), n_clusters)
+        save = partial(finish, run=run, dataset=dataset, report=report, overwrite=overwrite)
+        identity = {"seed": seed, "processes": run.world_size}
         if dataset.has_vectors:
-            if (
-                base is not None
-                or recipe is not None
-                or train_backbone
-                or balanced
-                or size
-                or draw_size
-            ):
+            if any((base, recipe, train_backbone, balanced, size, draw_size)):
                 raise ValueError(
                     "Feature vectors have one fit, in closed form. "
                     "Leave out base, recipe, train_backbone, balanced, size and draw_size."
                 )
             model = fit_vectors(dataset, n_clusters, run, backbone, decoders)
             if folder and run.leads:
-                settings_used = {"seed": seed, "processes": run.world_size}
-                findings = {"settings": settings_used, "view_weights": model.view_weights}
-                finish(folder, model, run, dataset, findings, report=report, overwrite=overwrite)
+                save(folder, model, {"settings": identity, "view_weights": model.view_weights})
             return model
         if base is not None and base.config.vector_views:
             raise ValueError("A model with feature vectors cannot be a base for pictures.")
@@ -131,10 +125,9 @@ def fit(
         inputs = Inputs(dataset, config)
         store = PictureStore(inputs, target, folder, run.progress)
         record = {
-            "seed": seed,
+            **identity,
             "pictures": store.sha256,
             "base": base and base.fingerprint(),
-            "processes": run.world_size,
             **json.loads(json.dumps(asdict(settings))),
         }
         run.claim(record)
@@ -149,18 +142,8 @@ def fit(
         model.eval().zero_grad()
 
         if folder and run.leads:
-            results = {"settings": record, **training.findings}
             kept = training.features.of if config.encoder.frozen else None
-            finish(
-                folder,
-                model,
-                run,
-                dataset,
-                results,
-                features=kept,
-                report=report,
-                overwrite=overwrite,
-            )
+            save(folder, model, {"settings": record, **training.findings}, features=kept)
     return model
 
 

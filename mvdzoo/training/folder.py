@@ -40,10 +40,10 @@ def require_free(folder: Path, *, report: bool, overwrite: bool) -> None:
 def finish(
     folder: Path,
     model: MultiViewDisentangler,
-    run: Run,
-    dataset: MultiViewDataset,
     record: dict[str, Any],
     *,
+    run: Run,
+    dataset: MultiViewDataset,
     features: Callable[[Tensor], Batch] | None = None,
     report: bool,
     overwrite: bool,
