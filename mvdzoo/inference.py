@@ -32,7 +32,8 @@ class Pass:
 
     def batches(self) -> Iterator[Batch]:
         """The prepared values alone."""
-        return self.inputs.batches(self.network.device, self.network.encoder.width, self._title)
+        width = self.network.encoder.width // self.network.encoder.pieces_per_batch
+        return self.inputs.batches(self.network.device, width, self._title)
 
     def item_features(self) -> Iterator[Tensor]:
         return (features.mean() for _, features in self)

@@ -57,7 +57,7 @@ def test_a_device_that_is_not_there_is_named(device):
 
 def test_a_wider_network_gets_smaller_batches(model, images, monkeypatch):
     def first_batch():
-        return len(next(iter(Pass(model, images)))[0])
+        return len(next(iter(Pass(model, torch.cat([images] * 3))))[0])
 
     narrow = first_batch()
     monkeypatch.setattr(model.encoder, "width", 10 * model.encoder.width)

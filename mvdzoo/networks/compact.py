@@ -17,9 +17,12 @@ _FEW_PICTURES = 8
 class CompactEncoder(PictureEncoder):
     """A few small convolutions. BatchNorm exists only while it trains from scratch."""
 
+    pieces_per_batch = 16
+
     def __init__(self, channels: int, size: int, widths: tuple[int, ...]) -> None:
         super().__init__(channels)
-        self.width = max(widths[0] * size**2 // 4, max(widths) * size**2 // 32)
+        # Four times the widest layer: its neighbours and the scratch space must fit the cache too.
+        self.width = max(widths[0] * size**2, max(widths) * size**2 // 8)
         shapes = [(5, 2, 2), (3, 2, 1), *[(3, 1, 1)] * (len(widths) - 3), (3, 2, 0)]
         self.layers = nn.ModuleList()
         for width, (kernel, stride, padding) in zip(widths, shapes, strict=True):

@@ -16,6 +16,7 @@ class Encoder(nn.Module):
 
     dim: int
     width: int  # numbers that one value takes at the widest layer
+    pieces_per_batch = 1  # more for a network so quick that preparing a batch is a cost beside it
     colour_dim = 0  # trailing features that identify an item, but must not decide its cluster
 
     def encode(self, batch: Batch) -> Batch:
