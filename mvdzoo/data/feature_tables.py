@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -190,6 +191,9 @@ def _number(cell: str, decimal: str) -> float:
 
 
 def _numbers(cells: list[str], decimal: str, names: tuple[str, ...], where: str) -> NDArray[Any]:
+    if decimal == "." and "_" not in "".join(cells):
+        with suppress(ValueError):  # most rows hold plain numbers alone
+            return np.fromiter(map(float, cells), np.float64, len(cells))
     row = np.empty(len(cells), np.float64)
     for index, cell in enumerate(cells):
         try:

@@ -116,7 +116,7 @@ def filled_records(lines: Iterable[str], delimiter: str, name: str) -> Iterator[
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
+            if any(cells := list(map(str.strip, cells))):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise ValueError(f"{name} is not CSV at line {reader.line_num}: {error}") from error
