@@ -11,6 +11,7 @@ from mvdzoo.evaluation.scores import match_clusters
 from mvdzoo.files import PathLike
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.networks.mlp import ConditionedMlp
+from mvdzoo.networks.prior import Prior
 from mvdzoo.training.fitting import fit
 
 
@@ -46,7 +47,8 @@ def name_clusters(
     mlps = [module for module in model.modules() if isinstance(module, ConditionedMlp)]
     clusters = model.require_clusters()
     shifts = (shift for mlp in mlps for shift in mlp.shifts)
-    priors = model.decoders.priors.buffers() if model.decoders else ()
-    for tensor in (clusters.head.weight, clusters.head.bias, clusters.anchors, *shifts, *priors):
+    priors = [module for module in model.modules() if isinstance(module, Prior)]
+    parts = (part for prior in priors for part in (prior.centres, prior.counts, prior.scales))
+    for tensor in (clusters.head.weight, clusters.head.bias, clusters.anchors, *shifts, *parts):
         tensor.copy_(tensor[order])
     model.cluster_names = tuple(classes)

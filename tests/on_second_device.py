@@ -153,13 +153,18 @@ def assert_all_agree(there, here, data, tmp_path):
     report.write_report(there, data, tmp_path / "again.html")
 
 
-@pytest.mark.parametrize("case", ["slimmed", "estimate", "base", "styled", "vectors", "mixed"])
+@pytest.mark.parametrize(
+    "case", ["slimmed", "handwriting", "estimate", "base", "styled", "vectors", "mixed"]
+)
 def test_fit(images, edges, tmp_path, case):
     data = {"image": [None, *images[1:24]], "edge": edges[:24]}
     options = {"n_clusters": 2, "recipe": TINY, "effort": 0.1}
     genes = np.random.default_rng(0).normal(size=(24, 6)) + 4 * (np.arange(24) % 2)[:, None]
     if case == "slimmed":
         options |= {"recipe": replace(TINY, slim_width=4, slimming=SHORT)}
+    elif case == "handwriting":
+        data, stages = images[:24], ("partition", "head", "projection", "handwriting")
+        options |= {"recipe": replace(TINY, stages=stages, judging=SHORT, learning=SHORT)}
     elif case == "estimate":
         data = torch.rand(24, 1, 40, 40)  # which the encoder pools unevenly
         options |= {"recipe": replace(TINY, size=40), "decoders": False}

@@ -19,10 +19,11 @@ from mvdzoo.clustering.k_means import k_means
 from mvdzoo.clustering.mixture import unequal_or
 from mvdzoo.clustering.partition import estimate_n_clusters, partition
 from mvdzoo.data import read_dataset
-from mvdzoo.data.public import load_public
+from mvdzoo.data.public import load_public, load_sample
 from mvdzoo.evaluation import clustering_scores
 from mvdzoo.training import Recipe, fitting, load_recipe, loop, run
 from mvdzoo.training.augment import augment
+from mvdzoo.training.features import Features
 from mvdzoo.training.pen import rewrite
 from mvdzoo.training.recipe import DECODER_STAGES, RECIPES_FOLDER, Augmentation, Schedule
 from mvdzoo.training.stages import clustering
@@ -280,6 +281,20 @@ def test_timm_backbones(train_backbone, tmp_path):
     model = fit(pictures, 2, recipe=None, effort=0.02, out=tmp_path, **options)
     assert_close(load(tmp_path).encode_consistent(pictures), model.encode_consistent(pictures))
     assert ((tmp_path / "model.safetensors").stat().st_size > 4e7) == train_backbone
+
+
+@pytest.mark.backbone
+@pytest.mark.parametrize("teacher", ["vit_base_patch16_siglip_224.webli", "resnet18.a1_in1k"])
+def test_a_teacher_finds_the_first_partition(teacher, monkeypatch):
+    garments, kinds = load_sample("edge-fmnist"), ("trouser", "sneaker", "bag")
+    rows = [[row for row, label in enumerate(garments.labels) if label == kind] for kind in kinds]
+    data = garments.subset([row for some in rows for row in some[:12]])
+    # The encoder's own part is noise, so only the teacher can tell the kinds apart.
+    monkeypatch.setattr(Features, "graph_embedding", lambda _: torch.randn(36, 16) / 4)
+    frames = load_recipe("edge-fmnist").frames
+    recipe = replace(TINY, stages=("partition", "head"), teacher=teacher, frames=frames)
+    model = fit(data, 3, recipe=recipe, balanced=True)
+    assert clustering_scores(data.labels, model.cluster(data))["acc"] > 85
 
 
 @pytest.mark.backbone

@@ -1,11 +1,12 @@
 import json
+from functools import partial
 
 import pytest
 import torch
 from helpers import ROOT, accuracy, python
 from sklearn.datasets import load_digits
 
-from mvdzoo import MultiViewDisentangler, list_models
+from mvdzoo import MultiViewDisentangler, list_models, retraining
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
 from mvdzoo.config import PHOTO_DIMS
 from mvdzoo.data.public import load_public, load_sample
@@ -65,7 +66,7 @@ def test_the_shipped_weights_score_what_the_docs_say(name, data_root):
 @pytest.mark.public_data
 @pytest.mark.parametrize(
     ("name", "least"),
-    [("edge-mnist", 99), ("edge-fmnist", 77.5), ("coil-20", 99), ("coil-100", 96)],
+    [("edge-mnist", 99), ("edge-fmnist", 80), ("coil-20", 99), ("coil-100", 96)],
 )
 def test_k_means_on_the_codes_as_returned(name, least, data_root):
     test = load_public(name, "test", data_root)
@@ -116,10 +117,23 @@ def test_cards_and_docs_carry_the_recorded_figures():
     )
 
 
-def test_naming_clusters_only_renumbers_them(model, digits, images):
-    renamed = load("edge-mnist")
-    name_clusters(renamed, digits, list("9876543210"))
+@pytest.mark.parametrize("name", ["edge-mnist", "edge-fmnist"])  # plain and styled decoders
+def test_naming_clusters_only_renumbers_them(name):
+    model, renamed, sample = load(name), load(name), load_sample(name)
+    images = sample.views["image"][:100]
+    name_clusters(renamed, sample, list(reversed(model.cluster_names)))
     assert torch.equal(renamed.cluster(images), 9 - model.cluster(images))
     torch.testing.assert_close(renamed.encode_consistent(images), model.encode_consistent(images))
     torch.testing.assert_close(renamed.generate([2], seed=0), model.generate([7], seed=0))
     torch.testing.assert_close(renamed.encode_specific(images), model.encode_specific(images))
+
+
+@pytest.mark.backbone
+@pytest.mark.public_data
+def test_retraining_saves_a_model_with_named_clusters(data_root, tmp_path, monkeypatch):
+    monkeypatch.setattr(retraining, "fit", partial(retraining.fit, effort=0.002))
+    retraining.retrain("coil-20", tmp_path, root=data_root)
+    model, test = load(tmp_path), load_public("coil-20", "test", data_root)
+    assert model.cluster_names == load("coil-20").cluster_names
+    named = [model.cluster_names[cluster] for cluster in model.cluster(test)]
+    assert sum(map(str.__eq__, named, test.labels)) > 0.3 * len(test)

@@ -1,5 +1,7 @@
 """A pretrained backbone that helps to find the first partition, and is then thrown away."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -7,11 +9,12 @@ from torch.nn import functional as F
 from mvdzoo.clustering.components import partial_whitening
 from mvdzoo.config import EncoderConfig
 from mvdzoo.pieces import in_pieces
-from mvdzoo.training.recipe import load_recipe
+from mvdzoo.training.likeness import quick_dtype
 from mvdzoo.training.store import PictureStore
-from mvdzoo.views.pixels import resize
+from mvdzoo.views.pixels import resize, to_floats, with_channels
 
-_SIZE = 112
+_TIMM_SIZE, _TOWER_SIZE = 112, 224
+_MARGIN = 0.3  # of the picture's side
 
 
 def taught_items(store: PictureStore, count: int) -> Tensor:
@@ -21,20 +24,32 @@ def taught_items(store: PictureStore, count: int) -> Tensor:
 
 
 @torch.no_grad()
-def teacher_embedding(backbone: str, store: PictureStore, items: Tensor) -> Tensor:
+def teacher_embedding(backbone: str, store: PictureStore, items: Tensor, framed: bool) -> Tensor:
     """Unit vectors of the items' first view."""
-    from mvdzoo.networks.backbones import FrozenBackbone, whole_patches  # timm is slow to import
-
-    settings = load_recipe("photos-timm").encoder  # which pins the zoo's teacher
-    if backbone != settings.backbone:
-        settings = EncoderConfig("timm", backbone=backbone, frozen=True)
-    size = whole_patches(backbone, _SIZE)
-    teacher = FrozenBackbone(settings, size)
-    teacher.to(store.device)
+    describe = _teacher(backbone, store.device)
 
     def encode(slots: Tensor) -> Tensor:
-        return teacher.features(resize(store.pictures(slots), size))
+        pictures = store.pictures(slots)
+        return describe(_as_catalogue_photos(pictures) if framed else pictures)
 
-    features = in_pieces(encode, teacher.width, store.slots[items, 0])
-    semantic = teacher.semantic(features)
+    semantic = in_pieces(encode, 8 * _TOWER_SIZE**2, store.slots[items, 0])
     return F.normalize(partial_whitening(semantic)(semantic))
+
+
+def _teacher(name: str, device: torch.device) -> Callable[[Tensor], Tensor]:
+    """From uint8 pictures to unit features. The photo models' backbones run as they do there."""
+    from mvdzoo.networks.backbones import FrozenBackbone, whole_patches  # timm is slow to import
+    from mvdzoo.networks.photos import MIXES, Tower
+
+    pinned = {backbone.name: backbone for mix, _ in MIXES.values() for backbone in mix}
+    if name in pinned:
+        tower = Tower(pinned[name], _TOWER_SIZE).eval().to(device, quick_dtype(device))
+        return lambda pictures: F.normalize(tower(with_channels(to_floats(pictures), 3)).float())
+    size = whole_patches(name, _TIMM_SIZE)
+    frozen = FrozenBackbone(EncoderConfig("timm", backbone=name, frozen=True), size).to(device)
+    return lambda pictures: frozen.semantic(frozen.features(resize(pictures, size)))
+
+
+def _as_catalogue_photos(pictures: Tensor) -> Tensor:
+    """Dark on white, with a margin: a backbone knows these far better than a tight negative."""
+    return 255 - F.pad(pictures, [round(_MARGIN * pictures.shape[-1])] * 4)

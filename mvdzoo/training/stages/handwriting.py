@@ -50,7 +50,8 @@ def train(training: Training) -> None:
         short = replace(recipe.judging, steps=recipe.judging.steps // 3, learning_rate=3e-3)
         training.optimise(f"judge-{index}", judge, short if index else recipe.judging, 0.1)
         vote, clusters = run.once(f"votes-{index}", partial(judge.votes, graph)).max(1)
-        weights = (vote > _LEAST_VOTE) * (1 + (_DOUBTED_EMPHASIS - 1) * doubted)
+        is_sure = vote >= vote.median().clamp(max=_LEAST_VOTE)  # at least half of the items
+        weights = is_sure * (1 + (_DOUBTED_EMPHASIS - 1) * doubted)
         judge.clusters, judge.weights = clusters, weights
     training.optimise("learning", Learning(training, judge), recipe.learning, 0.3)
     head = training.model.require_clusters().head
@@ -81,8 +82,9 @@ def _doubted(training: Training, own_graph: Tensor) -> Tensor:
     )
     for graph in (own_graph, _reduced_graph(_stroke_directions, training)):
         staying *= (smooth(members, graph, _WALK) * members).sum(1)
-    limits = staying[:, None].where(members > 0, torch.nan).nanquantile(_DOUBTED_SHARE, 0)
-    return staying < limits[clusters]
+    # On the CPU, because the quantile passes through float64.
+    limits = staying[:, None].where(members > 0, torch.nan).cpu().nanquantile(_DOUBTED_SHARE, 0)
+    return staying < limits.to(staying)[clusters]
 
 
 def _stroke_directions(pictures: Tensor) -> Tensor:

@@ -21,6 +21,7 @@ from mvdzoo.views.pixels import resize, to_floats
 
 logger = logging.getLogger("mvdzoo")
 _JOINT_DIM = 32  # few enough to keep only what teacher and encoder agree on
+_OWN_WEIGHT = 0.35  # beside the teacher's: it knows kinds, and the encoder outlines
 _PIXEL_SIDE, _PIXEL_WEIGHT = 14, 0.5
 
 
@@ -71,10 +72,11 @@ def _own_partition(training: Training, points: Tensor) -> Tensor:
 def _taught_partition(training: Training, points: Tensor) -> Tensor:
     run, recipe, store = training.run, training.recipe, training.store
     items = taught_items(store, recipe.teacher_items)
-    taught = run.once("teacher", lambda: teacher_embedding(str(recipe.teacher), store, items))
+    name, framed = str(recipe.teacher), training.model.view_names[0] in recipe.frames
+    taught = run.once("teacher", lambda: teacher_embedding(name, store, items, framed))
     run.reseed("taught partition")
     clusters = torch.full((len(points),), -1, device=points.device)
-    joint = torch.cat([points[items], taught], 1)
+    joint = torch.cat([_OWN_WEIGHT * points[items], taught], 1)
     clusters[items] = _partition(training, F.normalize(principal_map(joint, _JOINT_DIM)(joint)))
     rest = training.assign(head_for(training.features, clusters, training.n_clusters))
     return clusters.where(clusters >= 0, rest)
