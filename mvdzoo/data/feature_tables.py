@@ -24,6 +24,7 @@ _NOT_IDS = {"", "total", "totals", "grand total", "sum", "mean", "average"}
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.I)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _FIRST_ROWS = 50
+_FIRST_CELLS = 50_000  # enough to tell numbers from a shop's export
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,11 @@ def is_feature_file(path: Any, *, with_numbers: bool = False) -> bool:
     """Whether it is a table of numbers or labels, and not a manifest of pictures."""
     if not isinstance(path, str | Path) or Path(path).suffix.lower() not in SUFFIXES:
         return False
-    head = [cells for _, cells in islice(_records(Path(path).expanduser()), 20 * _FIRST_ROWS)]
+    head: list[list[str]] = []
+    for _, cells in islice(_records(Path(path).expanduser()), 20 * _FIRST_ROWS):
+        head.append(cells)
+        if len(head) * len(cells) > _FIRST_CELLS and len(head) > 2:
+            break
     if with_numbers and not any(c and _is_value(c) for row in head for c in row[1:] or row):
         return False
     return bool(head) and not any("://" in c or is_picture_name(c) for row in head for c in row)
