@@ -139,7 +139,7 @@ def accuracy(data: Path, work: Path):
 
 
 @app.command()
-def speed(data: Path, work: Path, pictures: int = 16):
+def speed(data: Path, work: Path, pictures: int = 48):
     """Pictures a second from JPEG files, in float32 and in this machine's default precision."""
     paths = list(tasks.Sets(data, work).test)[:pictures]
     contenders = {name: tasks.Model(name) for name in MODELS}

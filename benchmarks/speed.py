@@ -3,6 +3,7 @@
 python benchmarks/speed.py --help
 """
 
+import compileall
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -88,6 +89,7 @@ def arrays():
 @app.command()
 def start():
     """From a new process to one clustered item, against `import torch` alone."""
+    compileall.compile_dir(ROOT / "mvdzoo", quiet=1)  # as pip does when it installs
     use = ".cluster(torch.zeros(28, 28))"
     api = "import torch, mvdzoo; mvdzoo.MultiViewDisentangler.from_pretrained('edge-mnist')"
     hub = f"import torch; torch.hub.load({str(ROOT)!r}, 'edge_mnist', source='local')"
@@ -100,7 +102,7 @@ def start():
             "mvdzoo cluster": ("-m", "mvdzoo", "cluster", "edge-mnist", folder),
             "mvdzoo --help": ("-m", "mvdzoo", "--help"),
         }
-        times = race({name: lambda c=c: python(*c) for name, c in commands.items()}, rounds=4)
+        times = race({name: lambda c=c: python(*c) for name, c in commands.items()}, rounds=8)
     record("speed", {"start": {name: round(time, 2) for name, time in times.items()}})
 
 

@@ -91,9 +91,19 @@ class Tower(nn.Module):
         *blocks, last = network.blocks
         for block in blocks:
             tokens = block(tokens, attn_mask=self.mask)
-        # Only the first token is read, so the others skip the last perceptron.
-        token = (tokens + last.ls1(last.attn(last.norm1(tokens), attn_mask=self.mask)))[:, 0]
+        # Only the first token is read, so the others skip the last block.
+        token = tokens[:, 0] + last.ls1(_first_attends(last.attn, last.norm1(tokens), self.mask[0]))
         return cast(Tensor, network.norm(token + last.ls2(last.mlp(last.norm2(token)))))
+
+
+def _first_attends(layer: Any, tokens: Tensor, bias: Tensor) -> Tensor:
+    """timm's attention for the first token alone, for which no key or value need be formed."""
+    to_query, to_key, to_value = layer.qkv.weight.unflatten(0, (3, layer.num_heads, -1))
+    query_bias, _, value_bias = layer.qkv.bias.unflatten(0, (3, layer.num_heads, -1))
+    queries = torch.einsum("bc,hdc->bhd", tokens[:, 0], to_query) + query_bias
+    scores = torch.einsum("bhd,hdc->bhc", queries * layer.scale, to_key) @ tokens.mT
+    values = torch.einsum("bhc,hdc->bhd", (scores + bias).softmax(2) @ tokens, to_value)
+    return cast(Tensor, layer.proj((values + value_bias).flatten(1)))
 
 
 def _centre_tokens(grid: int, n_prefixes: int) -> tuple[Tensor, Tensor]:
