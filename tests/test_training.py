@@ -17,7 +17,7 @@ from mvdzoo import MultiViewDisentangler
 from mvdzoo.clustering import neighbours
 from mvdzoo.clustering.k_means import k_means
 from mvdzoo.clustering.mixture import unequal_or
-from mvdzoo.clustering.partition import estimate_n_clusters, partition
+from mvdzoo.clustering.partition import estimate_n_clusters, partition, regrown
 from mvdzoo.data import read_dataset
 from mvdzoo.data.public import load_public, load_sample
 from mvdzoo.evaluation import clustering_scores
@@ -174,6 +174,15 @@ def test_impossible_requests_are_explained(images):
         fit({"a": [*images[:6], None], "b": [*images[:6], None]})
     with pytest.raises(ValueError, match="Unknown backbone"):
         fit(images[:5], backbone="no-such-net")
+
+
+def test_regrowing_takes_strays_out_of_a_cluster_and_keeps_its_id():
+    torch.manual_seed(0)
+    kinds = torch.tensor([0] * 100 + [2] * 100 + [0] * 20)
+    points = torch.eye(8)[kinds] + 0.05 * torch.randn(220, 8)
+    points[200:, 5] += 2  # an odd style of kind 0, which was put with kind 2
+    first = torch.cat([kinds[:200], torch.full((20,), 2)])
+    assert torch.equal(regrown(F.normalize(points), first, 10, 4), kinds)
 
 
 def test_a_collapse_is_undone(few, monkeypatch, caplog, tmp_path):

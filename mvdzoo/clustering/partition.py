@@ -1,18 +1,21 @@
 """A first partition of the items, chosen without labels."""
 
 import math
+from typing import cast
 
 import torch
 from scipy.optimize import linear_sum_assignment
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import silhouette_score
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.clustering.k_means import balanced_k_means, k_means, sample_rows
+from mvdzoo.clustering.k_means import balanced_k_means, k_means, quietly, sample_rows
 from mvdzoo.clustering.neighbours import nearest_neighbours, normalised_cut, smooth
 
 _SCORED_ITEMS = 3000
 _MOST_ESTIMATED = 40
+_CORE_SHARE = 0.15
 
 
 def partition(
@@ -46,6 +49,26 @@ def partition(
         rounder = _silhouette(points, best) > _silhouette(points, standing) + 0.02
         best = best if cut(best) < cut(standing) / 2 and rounder else standing
     return best if start is None else renumbered_like(best, start, n_clusters)
+
+
+def regrown(points: Tensor, clusters: Tensor, neighbours: int, smoothing: int) -> Tensor:
+    """The clusters, grown again from their most central items by a linear classifier.
+
+    k-means gives whatever lies far from every centre, such as patterned tops, to the most
+    diffuse cluster, such as sandals. The classifier never learns from such items.
+    """
+    ids, members = clusters.cpu().unique(return_inverse=True)
+    if len(ids) < 2:
+        return clusters
+    graph, rows = neighbour_graph(points, len(ids), neighbours).cpu(), points.cpu()
+    smoothed, is_member = _smoothed(rows, graph, smoothing), F.one_hot(members).bool()
+    nearness = smoothed @ F.normalize(is_member.T.float() @ smoothed).T
+    nearness = nearness.where(is_member, torch.nan)
+    core = (nearness >= nearness.nanquantile(1 - _CORE_SHARE, 0)).any(1)
+    with quietly():
+        classifier = LogisticRegression(C=10).fit(rows[core].numpy(), members[core].numpy())
+    probs = torch.from_numpy(classifier.predict_proba(rows.numpy())).float()
+    return cast(Tensor, ids[smooth(probs, graph, smoothing).argmax(1)].to(clusters))
 
 
 def estimate_n_clusters(points: Tensor, neighbours: int, smoothing: int) -> int:

@@ -11,7 +11,7 @@ from mvdzoo.clustering import mixture
 from mvdzoo.clustering.components import principal_map
 from mvdzoo.clustering.count import estimate_count
 from mvdzoo.clustering.grouping import grouping_points, sampled_partition
-from mvdzoo.clustering.partition import estimate_n_clusters, partition
+from mvdzoo.clustering.partition import estimate_n_clusters, partition, regrown
 from mvdzoo.config import ClustersConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.training.stages.head import head_for
@@ -77,7 +77,9 @@ def _taught_partition(training: Training, points: Tensor) -> Tensor:
     run.reseed("taught partition")
     clusters = torch.full((len(points),), -1, device=points.device)
     joint = torch.cat([_OWN_WEIGHT * points[items], taught], 1)
-    clusters[items] = _partition(training, F.normalize(principal_map(joint, _JOINT_DIM)(joint)))
+    joint = F.normalize(principal_map(joint, _JOINT_DIM)(joint))
+    first = _partition(training, joint)
+    clusters[items] = regrown(joint, first, recipe.neighbours, recipe.smoothing)
     rest = training.assign(head_for(training.features, clusters, training.n_clusters))
     return clusters.where(clusters >= 0, rest)
 
