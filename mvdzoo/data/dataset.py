@@ -103,12 +103,13 @@ class MultiViewDataset:
 
     def headline(self) -> str:
         """One line: how many items, their views, and the first item."""
+        line = f"{len(self)} item{'s' * (len(self) != 1)} "
         if self.naming == "poses":
-            line = f"{len(self)} items in up to {len(self.views)} unnamed poses"
+            line += f"in up to {len(self.views)} unnamed poses"
         elif self.naming == "single":
-            line = f"{len(self)} items with one view each"
+            line += "with one view" + " each" * (len(self) != 1)
         else:
-            line = f"{len(self)} items with the views {examples(self.views, 8)}"
+            line += f"with the views {examples(self.views, 8)}"
         if not len(self):
             return line
         entries = (column[0] for column in self.views.values())
