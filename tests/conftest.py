@@ -46,9 +46,16 @@ def pytest_runtest_setup(item):
             pytest.skip(f"needs {marker.name}")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def model():
     return MultiViewDisentangler.from_pretrained("edge-mnist")
+
+
+@pytest.fixture(autouse=True)
+def source_kept(request, monkeypatch):
+    """Saving makes a folder the model's source, which must not reach the next test."""
+    if "model" in request.fixturenames:
+        monkeypatch.setattr(request.getfixturevalue("model"), "source", "edge-mnist")
 
 
 @pytest.fixture(scope="session")
