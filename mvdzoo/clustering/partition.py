@@ -61,14 +61,21 @@ def regrown(points: Tensor, clusters: Tensor, neighbours: int, smoothing: int) -
     if len(ids) < 2:
         return clusters
     graph, rows = neighbour_graph(points, len(ids), neighbours).cpu(), points.cpu()
-    smoothed, is_member = _smoothed(rows, graph, smoothing), F.one_hot(members).bool()
-    nearness = smoothed @ F.normalize(is_member.T.float() @ smoothed).T
-    nearness = nearness.where(is_member, torch.nan)
-    core = (nearness >= nearness.nanquantile(1 - _CORE_SHARE, 0)).any(1)
+    smoothed = _smoothed(rows, graph, smoothing)
+    centres = F.normalize(F.one_hot(members).T.float() @ smoothed)
+    nearness = (smoothed @ centres.T).gather(1, members[:, None])[:, 0]
+    core = nearness >= cluster_quantile(nearness, members, 1 - _CORE_SHARE)
     with quietly():
         classifier = LogisticRegression(C=10).fit(rows[core].numpy(), members[core].numpy())
     probs = torch.from_numpy(classifier.predict_proba(rows.numpy())).float()
     return cast(Tensor, ids[smooth(probs, graph, smoothing).argmax(1)].to(clusters))
+
+
+def cluster_quantile(values: Tensor, clusters: Tensor, share: float) -> Tensor:
+    """For each item, this quantile of the values in its cluster."""
+    by_cluster = values[:, None].where(F.one_hot(clusters) > 0, torch.nan)
+    # On the CPU, because the quantile passes through float64.
+    return by_cluster.cpu().nanquantile(share, 0).to(values)[clusters]
 
 
 def estimate_n_clusters(points: Tensor, neighbours: int, smoothing: int) -> int:

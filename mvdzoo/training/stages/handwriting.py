@@ -18,6 +18,7 @@ from torch.nn import functional as F
 
 from mvdzoo.clustering.components import partial_whitening
 from mvdzoo.clustering.neighbours import nearest_neighbours, smooth
+from mvdzoo.clustering.partition import cluster_quantile
 from mvdzoo.networks.compact import CompactEncoder
 from mvdzoo.training.augment import augment
 from mvdzoo.training.loop import Objective, mixed_precision
@@ -82,9 +83,7 @@ def _doubted(training: Training, own_graph: Tensor) -> Tensor:
     )
     for graph in (own_graph, _reduced_graph(_stroke_directions, training)):
         staying *= (smooth(members, graph, _WALK) * members).sum(1)
-    # On the CPU, because the quantile passes through float64.
-    limits = staying[:, None].where(members > 0, torch.nan).cpu().nanquantile(_DOUBTED_SHARE, 0)
-    return staying < limits.to(staying)[clusters]
+    return staying < cluster_quantile(staying, clusters, _DOUBTED_SHARE)
 
 
 def _stroke_directions(pictures: Tensor) -> Tensor:
