@@ -24,12 +24,12 @@ from torch.nn import functional as F
 
 from mvdzoo import MultiViewDisentangler
 from mvdzoo.data.public import load_public
+from mvdzoo.decoders.generation import targets
 from mvdzoo.evaluation.scores import percent
-from mvdzoo.generation import targets
 from mvdzoo.grids import grid
 from mvdzoo.training import fit
-from mvdzoo.training.likeness import quick_dtype
-from mvdzoo.training.sight import Sight
+from mvdzoo.training.drawing import quick_dtype
+from mvdzoo.training.perceptual import PerceptualNetwork
 
 JUDGE = "vit_small_patch14_dinov2.lvd142m"
 JUDGE_SIZES = (224, 112)
@@ -117,10 +117,10 @@ def shop(data: Path, out: Path | None = None):
         drawn = model.complete({"main": test["main"]})["back"]
         front, back = (targets(model, test, view) for view in test)
 
-    sight, truth = Sight(True, CPU), judge_features(back, JUDGE_SIZES[0])
+    perceptual, truth = PerceptualNetwork(True, CPU), judge_features(back, JUDGE_SIZES[0])
     scores = {
         name: {
-            "distance": round(sight.distance(pictures, back), 3),
+            "distance": round(perceptual.distance(pictures, back), 3),
             "cosine": round(
                 float((judge_features(pictures, JUDGE_SIZES[0]) * truth).sum(1).mean()), 3
             ),

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from mvdzoo import MultiViewDisentangler
 from mvdzoo.config import PHOTO_DIMS, EncoderConfig, ModelConfig
-from mvdzoo.networks.photos import NON_PHOTOS, SIGLIP
+from mvdzoo.encoders.pretrained import NON_PHOTOS, SIGLIP
 from mvdzoo.views import PictureView
 from mvdzoo.views.pixels import to_bytes
 

@@ -21,7 +21,7 @@ from mvdzoo.data.public import load_public, pose_files
 from mvdzoo.evaluation import clustering_scores
 from mvdzoo.evaluation.disentanglement import psnr
 from mvdzoo.evaluation.scores import k_means_scores, percent
-from mvdzoo.inference import Pass
+from mvdzoo.inference import Inference
 from mvdzoo.search import search as find
 from mvdzoo.training import fit
 
@@ -32,7 +32,7 @@ UNEQUAL_RECIPES = {"edge-mnist": "small", "edge-fmnist": "small", "eth-80": "pho
 
 @torch.no_grad()
 def item_features(model, x):
-    return torch.cat(list(Pass(model, x).item_features()))
+    return torch.cat(list(Inference(model, x).item_features()))
 
 
 @app.command()

@@ -15,8 +15,8 @@ from torch.nn import functional as F
 
 from mvdzoo import Gallery, MultiViewDisentangler
 from mvdzoo.devices import has_fast_bfloat16
+from mvdzoo.encoders.pretrained import PhotoEncoder
 from mvdzoo.evaluation import clustering_scores
-from mvdzoo.networks.photos import PhotoEncoder
 
 SEVEN = ("phone", "back", "alt", "desk", "grocery", "shop", "office")
 

@@ -20,11 +20,11 @@ from torchvision import datasets, transforms
 
 from mvdzoo import Gallery, MultiViewDisentangler
 from mvdzoo.data.public import load_public, load_sample
+from mvdzoo.decoders.vae import PictureVae
+from mvdzoo.encoders.resnet import PaperResNet
 from mvdzoo.evaluation import evaluate
-from mvdzoo.gallery_file import Contents, write_gallery
+from mvdzoo.gallery.store import Contents, write_gallery
 from mvdzoo.grids import to_image
-from mvdzoo.networks.resnet import PaperResNet
-from mvdzoo.networks.vae import PictureVae
 from mvdzoo.training import fit, load_recipe
 
 app = typer.Typer()

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.networks.disentangler import DisentanglerNetwork
-from mvdzoo.networks.encoder import Encoder
+from mvdzoo.encoders.base import Encoder
+from mvdzoo.network import DisentanglerNetwork
 
 Layers = TypeVar("Layers", bound=nn.Module)
 
 
-class Pass:
+class Inference:
     """Yields each batch of prepared values with its features per view. Use it under `no_grad`."""
 
     def __init__(self, network: DisentanglerNetwork, x: Any, progress: bool = False) -> None:
@@ -32,7 +32,7 @@ class Pass:
 
     def batches(self) -> Iterator[Batch]:
         """The prepared values alone."""
-        width = self.network.encoder.width // self.network.encoder.pieces_per_batch
+        width = self.network.encoder.footprint // self.network.encoder.chunks_per_batch
         return self.inputs.batches(self.network.device, width, self._title)
 
     def item_features(self) -> Iterator[Tensor]:

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 from typing_extensions import Self
 
-from mvdzoo import generation
 from mvdzoo.checkpoints.sources import locate
 from mvdzoo.checkpoints.storage import checkpoint_files, write_checkpoint
+from mvdzoo.chunks import Rows, join
 from mvdzoo.clustering.mismatch import suspicions
 from mvdzoo.data.batch import Batch
+from mvdzoo.decoders import generation
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
-from mvdzoo.inference import Pass, for_inference
-from mvdzoo.networks.disentangler import DisentanglerNetwork
-from mvdzoo.pieces import Rows, join
+from mvdzoo.inference import Inference, for_inference
+from mvdzoo.network import DisentanglerNetwork
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
     @torch.no_grad()
     def encode_consistent(self, x: Any) -> Tensor:
         """[N, D]: what the views share. Compare items by cosine similarity."""
-        items = Pass(self, x, self.show_progress)
+        items = Inference(self, x, self.show_progress)
         return join(map(items.network.consistent, items.item_features()), len(items))
 
     def encode_specific(self, x: Any) -> dict[str, Tensor]:
@@ -109,19 +109,19 @@ class MultiViewDisentangler(DisentanglerNetwork):
             from mvdzoo.clustering.grouping import group  # scikit-learn is slow to import
 
             return group(self.encode_consistent(x), n_clusters, self.code_colour_dim)
-        items = Pass(self, x, self.show_progress)
+        items = Inference(self, x, self.show_progress)
         return join(map(items.network.require_clusters().ids, items.item_features()), len(items))
 
     @torch.no_grad()
     def cluster_probs(self, x: Any) -> Tensor:
         """[N, C]: each item's probability of each fixed cluster."""
-        items = Pass(self, x, self.show_progress)
+        items = Inference(self, x, self.show_progress)
         return join(map(items.network.require_clusters().probs, items.item_features()), len(items))
 
     @torch.no_grad()
     def familiarity(self, x: Any) -> Tensor:
         """[N] in 0..1: below 0.5, an item is unlike what the model was trained on."""
-        items = Pass(self, x, self.show_progress)
+        items = Inference(self, x, self.show_progress)
         return join((items.network.familiarity_of(features) for _, features in items), len(items))
 
     @torch.no_grad()
@@ -130,7 +130,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
 
         It is NaN where the view is missing, and 0 for an item's only view.
         """
-        items = Pass(self, x, self.show_progress)
+        items = Inference(self, x, self.show_progress)
         project = items.network.projection
         codes = Batch.join([features.map(lambda _, f: project(f)) for _, features in items])
         found = suspicions(codes.values, codes.present)
@@ -143,7 +143,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
 
     @torch.no_grad()
     def _encode(self, x: Any, *, specific: bool, familiarity: bool) -> Encoding:
-        items = Pass(self, x, self.show_progress)
+        items = Inference(self, x, self.show_progress)
         network, clusters = items.network, items.network.clusters
         decoders = network.decoders if specific else None
         poses = specific and network.config.encoder.of_photos
@@ -186,7 +186,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
 
         An item that has the view keeps its own picture.
         """
-        return generation.complete(Pass(self, x, self.show_progress))
+        return generation.complete(Inference(self, x, self.show_progress))
 
     def save_pretrained(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a checkpoint folder. A model that is already there is replaced only if asked."""

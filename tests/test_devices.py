@@ -9,8 +9,8 @@ from helpers import python
 from torch import distributed
 
 from mvdzoo import devices
-from mvdzoo.inference import Pass
-from mvdzoo.pieces import rows_at_once
+from mvdzoo.chunks import rows_at_once
+from mvdzoo.inference import Inference
 from mvdzoo.training import run
 
 CUDA = torch.device("cuda")
@@ -57,10 +57,10 @@ def test_a_device_that_is_not_there_is_named(device):
 
 def test_a_wider_network_gets_smaller_batches(model, images, monkeypatch):
     def first_batch():
-        return len(next(iter(Pass(model, torch.cat([images] * 3))))[0])
+        return len(next(iter(Inference(model, torch.cat([images] * 3))))[0])
 
     narrow = first_batch()
-    monkeypatch.setattr(model.encoder, "width", 10 * model.encoder.width)
+    monkeypatch.setattr(model.encoder, "footprint", 10 * model.encoder.footprint)
     assert first_batch() == narrow // 10
     resnet_at_224 = 64 * 112 * 112
     assert 4 * resnet_at_224 * rows_at_once(resnet_at_224, CUDA) <= 1 << 30  # bytes

@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 from mvdzoo import MultiViewDisentangler
 from mvdzoo.cli import app
 from mvdzoo.config import Check, ClustersConfig, EncoderConfig, ModelConfig, VaeConfig
-from mvdzoo.networks.carrier import read_at
-from mvdzoo.networks.prior import Prior
-from mvdzoo.training import Recipe, fitting, load_recipe, loop, sight
+from mvdzoo.decoders.prior import Prior
+from mvdzoo.decoders.translator import read_at
+from mvdzoo.training import Recipe, fitting, load_recipe, loop, perceptual
 from mvdzoo.training.losses import hinge_loss, perceptual_distance
 from mvdzoo.training.muon import orthogonalised
 from mvdzoo.training.recipe import Schedule
@@ -236,10 +236,10 @@ def test_muon_evens_out_the_singular_values(shape):
 def test_the_pretrained_maps_are_those_of_timm():
     import timm
 
-    overlay = {"file": sight.weights_file()}
-    resnet = timm.create_model(sight.NETWORK, pretrained=True, pretrained_cfg_overlay=overlay)
+    overlay = {"file": perceptual.weights_file()}
+    resnet = timm.create_model(perceptual.NETWORK, pretrained=True, pretrained_cfg_overlay=overlay)
     pictures = shirts(2, 32)["front"]
     mean, std = (torch.tensor(resnet.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
     expected = resnet.eval().forward_intermediates((pictures - mean) / std, intermediates_only=True)
-    maps = sight.Sight(True, torch.device("cpu")).maps(pictures, 4)
+    maps = perceptual.PerceptualNetwork(True, torch.device("cpu")).maps(pictures, 4)
     torch.testing.assert_close(maps, expected[:4], atol=1e-3, rtol=1e-3)

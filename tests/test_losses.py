@@ -8,7 +8,7 @@ from torch.distributions import Normal, kl_divergence
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from mvdzoo.networks.flow import ClusterFlow
+from mvdzoo.decoders.flow import ClusterFlow
 from mvdzoo.training import losses
 from mvdzoo.training.losses.dependence import BANDWIDTHS
 

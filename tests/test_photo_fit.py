@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional as F
 
 from mvdzoo import Gallery, MultiViewDisentangler
-from mvdzoo.networks.damping import Damping
+from mvdzoo.encoders.damping import Damping
 from mvdzoo.training import fit
 from mvdzoo.training.damping import fit_damping
 
@@ -85,6 +85,6 @@ def test_fit_starts_from_a_photo_model_and_continues_from_its_result(tmp_path):
     [("vit_base_patch32_224", 128), ("vit_small_patch14_dinov2", 112), ("resnet18", 112)],
 )
 def test_a_backbone_sees_the_whole_picture(name, side):
-    from mvdzoo.networks.backbones import whole_patches
+    from mvdzoo.encoders.backbones import whole_patches
 
     assert whole_patches(name, 112) == side

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from mvdzoo import Gallery, MultiViewDisentangler
-from mvdzoo.networks.colour import subject_colours
+from mvdzoo.encoders.colour import subject_colours
 
 load = MultiViewDisentangler.from_pretrained
 PRODUCTS = ("Banana", "Kiwi", "Leek", "Oatly-Oat-Milk")

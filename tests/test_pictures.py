@@ -334,7 +334,7 @@ def test_three_planes_are_not_guessed_to_be_three_items(model, images):
 )
 def test_photos_of_handwriting(model, images, labels, parts):
     scene, rng = (
-        runpy.run_path(ROOT / "benchmarks/paper_scenes.py")["scene"],
+        runpy.run_path(ROOT / "benchmarks/handwriting_scenes.py")["scene"],
         np.random.default_rng(0),
     )
     photos = [scene(digit.numpy(), rng, parts.split()) for digit in images[:15, 0]]

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from mvdzoo import MultiViewDisentangler, report
 from mvdzoo.cli import app
 from mvdzoo.data import read_dataset
-from mvdzoo.networks.encoder import PictureEncoder
+from mvdzoo.encoders.base import PictureEncoder
 from mvdzoo.report import page, thumbnails, write_report
 from mvdzoo.report.findings import Entries, turns
 from mvdzoo.training import fit

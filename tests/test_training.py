@@ -16,7 +16,7 @@ from torch.testing import assert_close
 from mvdzoo import MultiViewDisentangler
 from mvdzoo.clustering import neighbours
 from mvdzoo.clustering.k_means import k_means
-from mvdzoo.clustering.mixture import unequal_or
+from mvdzoo.clustering.mixture import mixture_if_better
 from mvdzoo.clustering.partition import estimate_n_clusters, partition, regrown
 from mvdzoo.data import read_dataset
 from mvdzoo.data.public import load_public, load_sample
@@ -308,7 +308,7 @@ def test_a_teacher_finds_the_first_partition(teacher, monkeypatch):
 
 @pytest.mark.backbone
 def test_a_frozen_backbone_runs_once_even_with_a_report(tmp_path, monkeypatch):
-    from mvdzoo.networks.backbones import FrozenBackbone
+    from mvdzoo.encoders.backbones import FrozenBackbone
     from mvdzoo.report import write_report
 
     forward, seen = FrozenBackbone.forward, []
@@ -339,7 +339,7 @@ def test_a_long_large_cluster_is_not_halved(seed, sizes):
     points[truth == 0, -1] += torch.randn(sizes[0])
     halved = k_means(points, len(sizes))
     assert clustering_scores(truth, halved)["acc"] < 70
-    assert clustering_scores(truth, unequal_or(halved, points, len(sizes)))["acc"] > 99
+    assert clustering_scores(truth, mixture_if_better(halved, points, len(sizes)))["acc"] > 99
 
 
 @given(seed=st.integers(0, 99), count=st.integers(2, 5))
@@ -347,7 +347,7 @@ def test_two_stray_items_do_not_take_a_cluster_from_a_class(seed, count):
     torch.manual_seed(seed)
     points, truth = blobs([100] * count, seed)
     points[:2] = torch.eye(16)[-1]
-    found = unequal_or(partition(points, count, 10, 16), points, count)
+    found = mixture_if_better(partition(points, count, 10, 16), points, count)
     assert clustering_scores(truth[2:], found[2:])["acc"] == 100
 
 

@@ -12,8 +12,8 @@ from mvdzoo.config import PHOTO_DIMS
 from mvdzoo.data.public import load_public, load_sample
 from mvdzoo.evaluation import clustering_scores, evaluate
 from mvdzoo.evaluation.scores import k_means_scores
-from mvdzoo.retraining import name_clusters
 from mvdzoo.training import load_recipe
+from mvdzoo.zoo.retraining import name_clusters
 
 TRAINED = [name for name in list_models() if name not in PHOTO_DIMS]
 ZOO = [pytest.param(n, marks=pytest.mark.backbone) if n == "eth-80" else n for n in TRAINED]

@@ -78,7 +78,7 @@ def open_data(
     import logging
 
     from mvdzoo.data import read_dataset
-    from mvdzoo.data.matrices import feature_files
+    from mvdzoo.data.readers.matrices import feature_files
     from mvdzoo.views.picture_files import is_picture_name
 
     protect(out, [path])

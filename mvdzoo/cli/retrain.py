@@ -16,7 +16,7 @@ def command(
     device: options.Device = None,
 ) -> None:
     """Train a zoo model again from its recipe, and name its clusters."""
-    from mvdzoo.retraining import retrain as train
+    from mvdzoo.zoo.retraining import retrain as train
 
     train(name, out, root=data, seed=seed, device=device)
     echo(f"Saved the model in {out}.")

@@ -22,7 +22,7 @@ def command(
 ) -> None:
     """Find the most similar items, as CSV: query, rank, id, similarity."""
     from mvdzoo.gallery import Gallery
-    from mvdzoo.gallery_file import is_gallery
+    from mvdzoo.gallery.store import is_gallery
     from mvdzoo.search import search
 
     loaded = options.open_model(model, device)

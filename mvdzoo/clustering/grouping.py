@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mvdzoo.chunks import in_chunks
 from mvdzoo.clustering.count import Trees, estimate_count
 from mvdzoo.clustering.k_means import k_means
 from mvdzoo.clustering.neighbours import most_similar
 from mvdzoo.clustering.spectral import spectral_partition
 from mvdzoo.config import MAX_CLUSTERS
 from mvdzoo.fields import require_int
-from mvdzoo.pieces import in_pieces
 
 logger = logging.getLogger("mvdzoo")
 _SAMPLE = 2500
@@ -53,7 +53,7 @@ def grouping_points(codes: Tensor, colour_dim: int) -> Tensor:
         kind, colour = rows.float().split([rows.shape[1] - colour_dim, colour_dim], 1)
         return F.normalize(torch.cat([F.normalize(kind), _COLOUR_SHARE * F.normalize(colour)], 1))
 
-    return in_pieces(weighed, codes.shape[1], codes)
+    return in_chunks(weighed, codes.shape[1], codes)
 
 
 def sampled_partition(points: Tensor, n_clusters: int) -> Tensor:

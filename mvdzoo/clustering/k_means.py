@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.pieces import in_pieces
+from mvdzoo.chunks import in_chunks
 
 _FITTED_ITEMS = 10_000
 
@@ -63,4 +63,4 @@ def sample_rows(points: Tensor, count: int) -> Tensor:
 
 
 def _assign(points: Tensor, centres: Tensor) -> Tensor:
-    return in_pieces(lambda rows: torch.cdist(rows, centres).argmin(1), len(centres), points)
+    return in_chunks(lambda rows: torch.cdist(rows, centres).argmin(1), len(centres), points)

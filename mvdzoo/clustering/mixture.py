@@ -21,7 +21,7 @@ _MOST_EVEN = 0.8
 _GAIN_ASKED = (0.475, 0.65), (0.05, 0.4)  # over this range of evenness, these nats an item
 
 
-def unequal_or(incumbent: Tensor, components: Tensor, n_clusters: int) -> Tensor:
+def mixture_if_better(incumbent: Tensor, components: Tensor, n_clusters: int) -> Tensor:
     """The mixture's partition of the items' leading `components`, if it is clearly the better."""
     chosen, plain = torch.randperm(len(components))[:_FITTED_ITEMS], components.cpu().double()
     # Without a floor on the variances, two stray pictures with a direction of their own would

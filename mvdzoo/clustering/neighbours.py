@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.pieces import in_pieces, rows_at_once
+from mvdzoo.chunks import in_chunks, rows_at_once
 
 _EXACT_UP_TO = {"cpu": 10_000, "cuda": 500_000}
 _CELLS_SEARCHED = 8
@@ -32,7 +32,7 @@ def most_similar(queries: Tensor, known: Tensor, count: int) -> Tensor:
 
 
 def _exactly(queries: Tensor, known: Tensor, count: int) -> Tensor:
-    return in_pieces(lambda rows: (rows @ known.T).topk(count).indices, len(known), queries)
+    return in_chunks(lambda rows: (rows @ known.T).topk(count).indices, len(known), queries)
 
 
 def _within_cells(queries: Tensor, known: Tensor, count: int) -> Tensor:

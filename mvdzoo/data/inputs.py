@@ -11,12 +11,12 @@ import torch
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
+from mvdzoo.chunks import rows_at_once
 from mvdzoo.config import ModelConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.dataset import Column, Naming, common_length, take
-from mvdzoo.data.matrices import read_vectors
+from mvdzoo.data.readers.matrices import read_vectors
 from mvdzoo.data.reading import by_view, is_source, read_dataset
-from mvdzoo.pieces import rows_at_once
 
 
 class Inputs:

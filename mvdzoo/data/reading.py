@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mvdzoo.data.array_files import read_array_file
 from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming, common_length
-from mvdzoo.data.feature_tables import as_labels
-from mvdzoo.data.folders import read_folder
-from mvdzoo.data.manifests import is_data_frame, read_data_frame, read_manifest
-from mvdzoo.data.matrices import holds_vectors, read_vectors
-from mvdzoo.data.torch_datasets import is_dataset, read_torch_dataset
+from mvdzoo.data.readers.array_files import read_array_file
+from mvdzoo.data.readers.feature_tables import as_labels
+from mvdzoo.data.readers.folders import read_folder
+from mvdzoo.data.readers.manifests import is_data_frame, read_data_frame, read_manifest
+from mvdzoo.data.readers.matrices import holds_vectors, read_vectors
+from mvdzoo.data.readers.torch_datasets import is_dataset, read_torch_dataset
 from mvdzoo.views.picture import picture_column
 from mvdzoo.views.picture_files import is_picture_name
 

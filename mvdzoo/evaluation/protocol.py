@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from mvdzoo.data import MultiViewDataset, read_dataset
+from mvdzoo.decoders.generation import targets
 from mvdzoo.evaluation.disentanglement import ViewSample, disentanglement_scores
 from mvdzoo.evaluation.probes import leak
 from mvdzoo.evaluation.scores import clustering_scores, k_means_scores, svm_scores
-from mvdzoo.generation import targets
 from mvdzoo.model import MultiViewDisentangler
 
 _FEWEST_ITEMS = 10

@@ -8,12 +8,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.assignment import Assignment, assign
+from mvdzoo.chunks import rows_at_once
 from mvdzoo.clustering.mismatch import suspicions
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.inference import Pass
+from mvdzoo.inference import Inference
 from mvdzoo.model import Encoding, MultiViewDisentangler
-from mvdzoo.pieces import rows_at_once
 
 UNFAMILIAR_BELOW = 0.5
 _LEAST_MARGIN, _SURE_MARGIN = 0.1, 0.7
@@ -92,7 +92,7 @@ def examine(
     known: Features | None = None,
 ) -> Findings:
     """`known` features spare the pass. The findings are on the CPU."""
-    items = Pass(model, inputs, model.show_progress)
+    items = Inference(model, inputs, model.show_progress)
     network, parts, projections = items.network, [], []
     for features in _features(items, known):
         shared = features.mean()
@@ -109,7 +109,7 @@ def examine(
     return Findings(unit, projected, groups, familiarity, entries, are_fixed)
 
 
-def _features(items: Pass, known: Features | None) -> Iterator[Batch]:
+def _features(items: Inference, known: Features | None) -> Iterator[Batch]:
     if known is None:
         return (features for _, features in items)
     device, width = items.network.device, items.network.encoder.dim * len(items.inputs.view_names)

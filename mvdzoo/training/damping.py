@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.clustering.k_means import sample_rows
-from mvdzoo.networks.damping import Damping
+from mvdzoo.encoders.damping import Damping
 from mvdzoo.training.state import Training
 
 logger = logging.getLogger("mvdzoo")

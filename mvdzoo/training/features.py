@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn import functional as F
 from tqdm.auto import tqdm
 
+from mvdzoo.chunks import in_chunks
 from mvdzoo.clustering.components import partial_whitening
 from mvdzoo.clustering.k_means import sample_rows
 from mvdzoo.data.batch import Batch
-from mvdzoo.networks.disentangler import DisentanglerNetwork
-from mvdzoo.networks.encoder import PictureEncoder
-from mvdzoo.pieces import in_pieces
+from mvdzoo.encoders.base import PictureEncoder
+from mvdzoo.network import DisentanglerNetwork
 from mvdzoo.training.run import Run
 from mvdzoo.training.store import PictureStore
 
@@ -65,4 +65,6 @@ class Features:
     @torch.no_grad()
     def _encode(self, slots: Tensor) -> Tensor:
         encoder = self.encoder.eval()
-        return in_pieces(lambda s: encoder.features(self.store.pictures(s)), encoder.width, slots)
+        return in_chunks(
+            lambda s: encoder.features(self.store.pictures(s)), encoder.footprint, slots
+        )

@@ -19,7 +19,7 @@ from mvdzoo.data.inputs import Inputs
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.training import planning, sight
+from mvdzoo.training import perceptual, planning
 from mvdzoo.training.decoder_plan import with_base_decoders, with_draw_size
 from mvdzoo.training.folder import finish, require_free
 from mvdzoo.training.recipe import DECODER_STAGES, ENCODER_STAGES, Recipe, load_recipe
@@ -116,7 +116,7 @@ def fit(
         if "specific" in settings.stages:
             config, settings = with_draw_size(dataset, config, settings, draw_size, base is None)
             if settings.pretrained_loss:
-                sight.weights_file()  # a failed download must not wait for the end of stage 1
+                perceptual.weights_file()  # a failed download must not wait for the end of stage 1
         if config.encoder.frozen:
             settings = settings.without(*ENCODER_STAGES)
 

@@ -74,7 +74,7 @@ def with_backbone(recipe: Recipe, backbone: str | None, train_backbone: bool) ->
         encoder = EncoderConfig("timm", dim=dim, backbone=name, frozen=not train_backbone)
     if encoder.kind != "timm":
         return replace(recipe, encoder=encoder)
-    from mvdzoo.networks.backbones import pin_backbone, whole_patches  # timm is slow to import
+    from mvdzoo.encoders.backbones import pin_backbone, whole_patches  # timm is slow to import
 
     if encoder.frozen and not encoder.sha256:
         encoder = pin_backbone(encoder)

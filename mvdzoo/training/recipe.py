@@ -58,7 +58,7 @@ class Augmentation:
 
 
 @dataclass(frozen=True)
-class Likeness:
+class DrawingLoss:
     """How a network that draws photos is held to the real ones, beside the perceptual distance."""
 
     depth: int = 4  # feature maps that are compared
@@ -119,9 +119,9 @@ class Recipe:
     # For styled VAEs, in place of `specific`, and for their carrier.
     pretrained_loss: bool = False  # compare through a downloaded ResNet, not random filters
     drawing: Schedule = Schedule(2500, 30, 16, 7e-3, 0.01, rounds=4, fewest_steps=600)
-    drawn: Likeness = Likeness()
+    drawn: DrawingLoss = DrawingLoss()
     carrying: Schedule = Schedule(2500, 30, 16, 5e-3, 0.01, rounds=4, fewest_steps=900)
-    carried: Likeness = Likeness(3, pixel_weight=0.5, critic_weight=0.004, recolour=0.7)
+    carried: DrawingLoss = DrawingLoss(3, pixel_weight=0.5, critic_weight=0.004, recolour=0.7)
 
     slim_width: int | None = None  # distil a compact encoder's inner layers down to this width
     slimming: Schedule = Schedule(8000, 300, 128, 3e-3, weight_decay=0.0)

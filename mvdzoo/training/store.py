@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mvdzoo.chunks import in_chunks
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.pieces import in_pieces
 from mvdzoo.views.pixels import with_channels
 
 
@@ -71,4 +71,4 @@ class PictureStore:
     ) -> Tensor:
         """`function` of all items, or of these, in groups whose pictures fit easily in memory."""
         width = math.prod(self._pictures.shape) / len(self)
-        return in_pieces(function, width, self.items if items is None else items)
+        return in_chunks(function, width, self.items if items is None else items)

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mvdzoo.chunks import in_chunks
 from mvdzoo.clustering.components import partial_whitening
 from mvdzoo.config import EncoderConfig
-from mvdzoo.pieces import in_pieces
-from mvdzoo.training.likeness import quick_dtype
+from mvdzoo.training.drawing import quick_dtype
 from mvdzoo.training.store import PictureStore
 from mvdzoo.views.pixels import resize, to_floats, with_channels
 
@@ -32,14 +32,14 @@ def teacher_embedding(backbone: str, store: PictureStore, items: Tensor, framed:
         pictures = store.pictures(slots)
         return describe(_as_catalogue_photos(pictures) if framed else pictures)
 
-    semantic = in_pieces(encode, 8 * _TOWER_SIZE**2, store.slots[items, 0])
+    semantic = in_chunks(encode, 8 * _TOWER_SIZE**2, store.slots[items, 0])
     return F.normalize(partial_whitening(semantic)(semantic))
 
 
 def _teacher(name: str, device: torch.device) -> Callable[[Tensor], Tensor]:
     """From uint8 pictures to unit features. The photo models' backbones run as they do there."""
-    from mvdzoo.networks.backbones import FrozenBackbone, whole_patches  # timm is slow to import
-    from mvdzoo.networks.photos import MIXES, Tower
+    from mvdzoo.encoders.backbones import FrozenBackbone, whole_patches  # timm is slow to import
+    from mvdzoo.encoders.pretrained import MIXES, Tower
 
     pinned = {backbone.name: backbone for mix, _ in MIXES.values() for backbone in mix}
     if name in pinned:

@@ -5,8 +5,8 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from mvdzoo.networks.vae import DrawingVae
-from mvdzoo.pieces import in_pieces
+from mvdzoo.chunks import in_chunks
+from mvdzoo.decoders.vae import DrawingVae
 from mvdzoo.training.state import Training
 from mvdzoo.views.pixels import resize, to_floats
 
@@ -73,4 +73,4 @@ class ViewPictures:
         def encode(slots: Tensor, clusters: Tensor) -> Tensor:
             return self.vae.latents(self.store.pictures(slots)[:, : self.vae.shape[0]], clusters)
 
-        return in_pieces(encode, self.vae.width, self.slots, self.clusters)
+        return in_chunks(encode, self.vae.footprint, self.slots, self.clusters)

@@ -169,7 +169,7 @@ def _stands_alone(grey: Tensor, ink: Tensor, box: Box) -> bool:
 
 def _past_the_clutter(grey: Tensor, ink: Tensor, box: Box) -> tuple[Tensor, Box]:
     """The handwriting in a photo of paper, where a plain background did not explain it."""
-    from mvdzoo.views.paper import handwriting, is_close_up
+    from mvdzoo.views.handwriting import handwriting, is_close_up
 
     step = 1 + min(ink.shape) // 200
     if is_close_up(ink.numpy()[::step, ::step]) or (found := handwriting(grey.numpy())) is None:

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mvdzoo.chunks import join, rows_at_once
 from mvdzoo.config import MAX_PICTURE_SIZE, View
 from mvdzoo.fields import require_int
-from mvdzoo.pieces import join, rows_at_once
 from mvdzoo.views.bit_depth import own_white
 from mvdzoo.views.framing import Frame, bring_into_frame, in_frame
 from mvdzoo.views.picture_arrays import ARRAY_TYPES, Array, as_nchw, checked_tensor
@@ -27,8 +27,8 @@ _BATCHED_PIXELS = 64 * 64
 
 @dataclass(frozen=True)
 class PictureView(View):
-    encoder: ClassVar[str] = "mvdzoo.networks.picture_encoders:build"
-    decoder: ClassVar[str] = "mvdzoo.networks.decoders:picture_vae"
+    encoder: ClassVar[str] = "mvdzoo.encoders.registry:build"
+    decoder: ClassVar[str] = "mvdzoo.decoders.pictures:picture_vae"
 
     kind: str = field(default="picture", init=False)
     channels: int = 1

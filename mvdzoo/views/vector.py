@@ -65,8 +65,8 @@ class Vectors:
 
 @dataclass(frozen=True)
 class VectorView(View):
-    encoder: ClassVar[str] = "mvdzoo.networks.kernel_encoder:KernelEncoder"
-    decoder: ClassVar[str] = "mvdzoo.networks.linear_decoders:LinearDecoder"
+    encoder: ClassVar[str] = "mvdzoo.encoders.kernel:KernelEncoder"
+    decoder: ClassVar[str] = "mvdzoo.decoders.linear:LinearDecoder"
 
     kind: str = field(default="vector", init=False)
     columns: int = 1

@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.clustering.k_means import sample_rows
-from mvdzoo.networks.carrier import Carrier
+from mvdzoo.decoders.translator import Translator
 from mvdzoo.training.augment import augment
-from mvdzoo.training.likeness import DrawingObjective, mirrored, recoloured
+from mvdzoo.training.drawing import DrawingObjective, mirrored, recoloured
 from mvdzoo.training.recipe import Augmentation
 from mvdzoo.training.state import Training
 from mvdzoo.training.view_pictures import held_out
@@ -39,7 +39,7 @@ def train(training: Training) -> None:
 
 
 class Carrying(DrawingObjective):
-    def __init__(self, training: Training, carrier: Carrier, left_out: Tensor) -> None:
+    def __init__(self, training: Training, carrier: Translator, left_out: Tensor) -> None:
         config, store = training.model.config, training.store
         super().__init__(training, training.recipe.carried, len(config.views))
         self.carrier, self.store, self.size = carrier, store, training.recipe.vae.size
@@ -75,7 +75,7 @@ class Carrying(DrawingObjective):
         pictures, is_mirrored = mirrored(pictures, self.settings.flip)
         with self.autocast():
             drawn = self.carrier(pictures[:, 0], self.views[given], self.views[wanted], is_mirrored)
-        return self.unlikeness(drawn, pictures[:, 1], self.views[wanted])
+        return self.drawing_loss(drawn, pictures[:, 1], self.views[wanted])
 
     def _pictures(self, pairs: Tensor) -> Tensor:
         """uint8 N×2×C×H×W: the given picture, then the wanted one."""

@@ -9,9 +9,9 @@ from torch import Tensor
 from mvdzoo.clustering.k_means import sample_rows
 from mvdzoo.config import Check
 from mvdzoo.data.batch import Batch
-from mvdzoo.generation import fill_in
+from mvdzoo.decoders.generation import fill_in
 from mvdzoo.inference import for_inference
-from mvdzoo.training.sight import Sight
+from mvdzoo.training.perceptual import PerceptualNetwork
 from mvdzoo.training.state import Training
 from mvdzoo.training.view_pictures import ViewPictures, held_out, picture_views
 
@@ -25,9 +25,9 @@ def train(training: Training) -> None:
     held, checks = held_out(training), []
     if held.any():
         training.run.reseed("check")
-        sight = Sight(training.recipe.pretrained_loss, training.run.device)
+        perceptual = PerceptualNetwork(training.recipe.pretrained_loss, training.run.device)
         for view in picture_views(training):
-            checker = _Checker(training, view, held, sight)
+            checker = _Checker(training, view, held, perceptual)
             checks += [check for check in (checker.reconstruct(), checker.complete()) if check]
     training.model.config = replace(training.model.config, checks=tuple(checks))
     for check in checks if training.run.leads else ():
@@ -36,8 +36,10 @@ def train(training: Training) -> None:
 
 
 class _Checker:
-    def __init__(self, training: Training, view: str, held: Tensor, sight: Sight) -> None:
-        self.training, self.view, self.sight = training, view, sight
+    def __init__(
+        self, training: Training, view: str, held: Tensor, perceptual: PerceptualNetwork
+    ) -> None:
+        self.training, self.view, self.perceptual = training, view, perceptual
         self.items, self.network = training.store.items[held], for_inference(training.model)
         self.seen, self.unseen = (ViewPictures(training, view, out) for out in (held, ~held))
 
@@ -88,7 +90,7 @@ class _Checker:
 
     def _check(self, job: str, drawn: Tensor, real: Tensor, baselines: dict[str, Tensor]) -> Check:
         def distance(pictures: Tensor) -> float:
-            return round(self.sight.distance(pictures, real), 4)
+            return round(self.perceptual.distance(pictures, real), 4)
 
         distances = {name: distance(pictures) for name, pictures in baselines.items()}
         return Check(job, self.view, len(real), distance(drawn), distances)

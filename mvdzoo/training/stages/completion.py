@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from mvdzoo.clustering.k_means import sample_rows
 from mvdzoo.data.batch import Batch
-from mvdzoo.networks.completer import Completer
+from mvdzoo.decoders.completer import Completer
 from mvdzoo.training.loop import Objective
 from mvdzoo.training.state import Training
 from mvdzoo.training.view_pictures import held_out

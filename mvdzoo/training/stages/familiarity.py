@@ -10,8 +10,8 @@ from mvdzoo.clustering.components import principal_axes
 from mvdzoo.clustering.k_means import rough_centres
 from mvdzoo.config import FamiliarityConfig
 from mvdzoo.data.batch import Batch
-from mvdzoo.networks.disentangler import DisentanglerNetwork
-from mvdzoo.networks.familiarity import Familiarity
+from mvdzoo.encoders.familiarity import Familiarity
+from mvdzoo.network import DisentanglerNetwork
 from mvdzoo.training.state import Training
 
 _FALSE_ALARMS = 0.02

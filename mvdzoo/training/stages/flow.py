@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from mvdzoo.networks.flow import ClusterFlow
+from mvdzoo.decoders.flow import ClusterFlow
 from mvdzoo.training.loop import Objective, optimise
 from mvdzoo.training.losses import flow_loss
 from mvdzoo.training.state import Training

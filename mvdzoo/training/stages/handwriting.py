@@ -19,7 +19,7 @@ from torch.nn import functional as F
 from mvdzoo.clustering.components import partial_whitening
 from mvdzoo.clustering.neighbours import nearest_neighbours, smooth
 from mvdzoo.clustering.partition import cluster_quantile
-from mvdzoo.networks.compact import CompactEncoder
+from mvdzoo.encoders.compact import CompactEncoder
 from mvdzoo.training.augment import augment
 from mvdzoo.training.loop import Objective, mixed_precision
 from mvdzoo.training.losses import distillation_loss
@@ -45,7 +45,7 @@ def train(training: Training) -> None:
     graph = run.once("own-graph", lambda: _graph(training.features.graph_embedding(), training))
     doubted = run.once("doubted", lambda: _doubted(training, graph))
     run.reseed("judge")
-    judge = Judge(training, training.clusters, (~doubted).float())
+    judge = Relabeller(training, training.clusters, (~doubted).float())
     for index in range(_ROUNDS):
         # The later rounds only take in the doubted items, so they are shorter and gentler.
         short = replace(recipe.judging, steps=recipe.judging.steps // 3, learning_rate=3e-3)
@@ -97,7 +97,7 @@ def _stroke_directions(pictures: Tensor) -> Tensor:
     return F.normalize(F.avg_pool2d(F.avg_pool2d(counts, 4, 2, 1), 3, 2, 1).sqrt().flatten(1))
 
 
-class Judge(Objective):
+class Relabeller(Objective):
     def __init__(self, training: Training, clusters: Tensor, weights: Tensor) -> None:
         super().__init__()
         self.state, self.clusters, self.weights = training, clusters, weights
@@ -133,7 +133,7 @@ class Judge(Objective):
 class Learning(Objective):
     """The model's encoder and head learn the judge's verdicts, and keep their consistent code."""
 
-    def __init__(self, training: Training, judge: Judge) -> None:
+    def __init__(self, training: Training, judge: Relabeller) -> None:
         super().__init__()
         model = training.model
         self.config, self.encoder, self.head = (

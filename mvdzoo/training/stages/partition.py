@@ -66,7 +66,7 @@ def _own_partition(training: Training, points: Tensor) -> Tensor:
     clusters = _partition(training, points, start)
     if training.recipe.balanced or start is not None or not 1 < count <= mixture.MOST_CLUSTERS:
         return clusters
-    return mixture.unequal_or(clusters, _plain_components(training), count)
+    return mixture.mixture_if_better(clusters, _plain_components(training), count)
 
 
 def _taught_partition(training: Training, points: Tensor) -> Tensor:

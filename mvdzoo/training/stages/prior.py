@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mvdzoo.chunks import in_chunks
 from mvdzoo.clustering.k_means import k_means
-from mvdzoo.networks.prior import Prior
-from mvdzoo.pieces import in_pieces
+from mvdzoo.decoders.prior import Prior
 from mvdzoo.training.state import Training
 from mvdzoo.training.view_pictures import ViewPictures, picture_views
 
@@ -35,5 +35,5 @@ def fit_prior(prior: Prior, latents: Tensor, clusters: Tensor) -> None:
         scatter = (own - members @ prior.centres[cluster]).cpu()
         variances, axes = torch.linalg.eigh(scatter.T @ scatter / len(own))
         prior.scales[cluster] = _SPREAD * (axes * variances.clamp_min(0).sqrt()).T
-    centres = in_pieces(prior.nearest_centres, prior.width, latents, clusters)
+    centres = in_chunks(prior.nearest_centres, prior.footprint, latents, clusters)
     prior.reach.copy_((latents - centres).norm(dim=1).cpu().quantile(_WITHIN_REACH))

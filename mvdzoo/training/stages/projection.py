@@ -5,7 +5,7 @@ from torch import nn
 
 from mvdzoo.clustering.components import principal_axes
 from mvdzoo.data.batch import Batch
-from mvdzoo.networks.damping import Damping
+from mvdzoo.encoders.damping import Damping
 from mvdzoo.training.damping import train_damping
 from mvdzoo.training.state import Training
 
@@ -23,11 +23,13 @@ def train(training: Training) -> None:
     elif not training.recipe.encoder.frozen:
         fit_projection(projection, training.features.sample())
     elif not inherits:
-        fit_gently(projection, training.features.sample(), training.model.encoder.colour_dim)
+        fit_frozen_projection(
+            projection, training.features.sample(), training.model.encoder.colour_dim
+        )
 
 
 @torch.no_grad()
-def fit_gently(projection: nn.Linear, features: Batch, colour_dim: int) -> None:
+def fit_frozen_projection(projection: nn.Linear, features: Batch, colour_dim: int) -> None:
     """Behind a frozen backbone, whose knowledge of things outside the data must survive."""
     scale = torch.ones_like(projection.weight[0])
     scale[len(scale) - colour_dim :] = _COLOUR_WEIGHT

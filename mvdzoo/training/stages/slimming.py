@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mvdzoo.networks import picture_encoders
-from mvdzoo.networks.compact import CompactEncoder
+from mvdzoo.encoders import registry
+from mvdzoo.encoders.compact import CompactEncoder
 from mvdzoo.training.augment import augment
 from mvdzoo.training.loop import Objective
 from mvdzoo.training.losses import distillation_loss
@@ -26,7 +26,7 @@ def train(training: Training) -> None:
     model = training.model
     config = replace(model.config, encoder=training.recipe.slimmed_encoder())
     if config.encoder != model.config.encoder:
-        student = cast(CompactEncoder, picture_encoders.build(config)).to(model.device)
+        student = cast(CompactEncoder, registry.build(config)).to(model.device)
         _inherit_channels(student, cast(CompactEncoder, model.encoder))
         training.optimise("slimming", Slimming(student, training), training.recipe.slimming, 0.4)
         model.config, model.encoder = config, student

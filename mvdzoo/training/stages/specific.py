@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from mvdzoo.networks.styled_vae import StyledVae
-from mvdzoo.networks.vae import DrawingVae
-from mvdzoo.training.likeness import DrawingObjective, mirrored, recoloured
+from mvdzoo.decoders.styled_vae import StyledVae
+from mvdzoo.decoders.vae import DrawingVae
+from mvdzoo.training.drawing import DrawingObjective, mirrored, recoloured
 from mvdzoo.training.loop import Objective, mixed_precision, optimise
 from mvdzoo.training.losses import dependence_loss, kl_to_standard_normal, reconstruction_loss
 from mvdzoo.training.recipe import Recipe
@@ -60,7 +60,7 @@ class Styled(DrawingObjective):
         real, clusters = self.pictures.random(batch_size)
         real, _ = mirrored(recoloured(real, self.settings.recolour), self.settings.flip)
         logits, cost = _autoencode(self.vae, real, clusters, self.recipe, self.autocast())
-        return self.unlikeness(logits.sigmoid(), real, clusters) + _NAT * cost
+        return self.drawing_loss(logits.sigmoid(), real, clusters) + _NAT * cost
 
 
 def _autoencode(

@@ -13,9 +13,9 @@ from mvdzoo.clustering.experts import Experts, cotrain
 from mvdzoo.clustering.kernels import KernelBasis, squared_distances
 from mvdzoo.config import ClustersConfig, EncoderConfig, KernelConfig, ModelConfig
 from mvdzoo.data.batch import Batch
+from mvdzoo.encoders.base import PictureEncoder
+from mvdzoo.encoders.kernel import OWN_DIM, KernelEncoder, Scaler, remoteness
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.networks.encoder import PictureEncoder
-from mvdzoo.networks.kernel_encoder import OWN_DIM, KernelEncoder, Scaler, remoteness
 from mvdzoo.training.stages.familiarity import alarm_limit
 from mvdzoo.training.vectors.sample import SampledView
 from mvdzoo.training.vectors.scaling import fit_scaler

@@ -7,8 +7,8 @@ import torch
 
 from mvdzoo.config import ModelConfig, View
 from mvdzoo.data import MultiViewDataset
+from mvdzoo.encoders.kernel import frozen_backbone
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.networks.kernel_encoder import frozen_backbone
 from mvdzoo.training import planning
 from mvdzoo.training.run import Run
 from mvdzoo.training.vectors.consistent import fit_consistent

@@ -11,8 +11,8 @@ from torch import Tensor
 from mvdzoo.config import ModelConfig
 from mvdzoo.data.dataset import MultiViewDataset
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.networks.encoder import PictureEncoder
-from mvdzoo.networks.kernel_encoder import as_rows
+from mvdzoo.encoders.base import PictureEncoder
+from mvdzoo.encoders.kernel import as_rows
 from mvdzoo.views.pixels import resize
 from mvdzoo.views.vector import Vectors, is_sparse
 
@@ -79,7 +79,7 @@ def _pictures(
     inputs: Inputs, backbone: PictureEncoder | None, device: torch.device, progress: bool
 ) -> tuple[Any, Any]:
     rows, targets, side = [], [], picture_side(inputs.config)
-    width = backbone.width if backbone else 0
+    width = backbone.footprint if backbone else 0
     for batch in inputs.batches(device, width, "reading" if progress else None):
         pictures = batch.stacked()
         rows.append(as_rows(pictures, backbone).cpu())

@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 from torch import Tensor
 
-from mvdzoo.networks.kernel_encoder import Scaler, off_topic
+from mvdzoo.encoders.kernel import Scaler, off_topic
 from mvdzoo.views.vector import is_sparse
 
 _COMPONENTS = 100

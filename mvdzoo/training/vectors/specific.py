@@ -12,8 +12,8 @@ from mvdzoo.clustering.components import principal_axes
 from mvdzoo.clustering.consensus import filled
 from mvdzoo.config import VaeConfig
 from mvdzoo.data.batch import Batch
+from mvdzoo.decoders.linear import LinearDecoder, LinearDecoders, pooled_probs
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.networks.linear_decoders import LinearDecoder, LinearDecoders, pooled_probs
 from mvdzoo.training.vectors.consistent import Findings
 from mvdzoo.training.vectors.sample import SampledView, picture_side
 from mvdzoo.training.vectors.scaling import column_statistics, leading_axes

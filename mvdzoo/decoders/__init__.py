@@ -1,0 +1,1 @@
+"""The layers that generate and complete views."""

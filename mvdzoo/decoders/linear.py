@@ -1,0 +1,187 @@
+"""The decoders of a model with feature-vector views: Gaussians around each cluster's mean."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from mvdzoo.chunks import Rows
+from mvdzoo.config import ModelConfig, View
+from mvdzoo.data.batch import Batch
+from mvdzoo.decoders.pictures import Decoders
+from mvdzoo.decoders.vae import ViewVae
+from mvdzoo.encoders.kernel import OWN_DIM, FullPrecision
+from mvdzoo.views.pixels import resize, to_floats
+
+_MOST_COMPONENTS = 256
+_MOST_AXIS_NUMBERS = 4_000_000  # per view, so that very wide views keep the checkpoint small
+_JOINT_WIDTH = 2400  # of all views' descriptions together
+_KEPT_PATTERNS = 256
+_MOST_VALUES = 2**31
+
+
+def pooled_probs(logits: Tensor, n_views: Tensor | int) -> Tensor:
+    """Views that agree are surer than their mean, though less than independent ones would be."""
+    return (logits * n_views**0.5).softmax(1)
+
+
+class LinearDecoder(FullPrecision, ViewVae):
+    """One view's principal components, and its specific code: the leading ones of what is left
+    once the cluster's mean is taken out, at unit variance."""
+
+    def __init__(self, config: ModelConfig, view: View) -> None:
+        super().__init__()
+        assert config.vae is not None
+        assert config.clusters is not None
+        side, self.dim = config.vae.size, config.vae.dim
+        self.shape = view.shape if len(view.shape) == 1 else (view.shape[0], side, side)
+        self.footprint = math.prod(self.shape)
+        room = max(self.dim, _JOINT_WIDTH // (3 * len(config.views)))
+        affordable = max(self.dim, _MOST_AXIS_NUMBERS // self.footprint)
+        self.linear = min(self.footprint, _MOST_COMPONENTS, 2 * room, affordable)
+        self.own = min(OWN_DIM, room)
+        self.centre = nn.Buffer(torch.zeros(self.footprint))
+        self.spread = nn.Buffer(torch.ones(self.footprint))
+        self.axes = nn.Buffer(torch.zeros(self.footprint, self.linear))
+        self.bounds = nn.Buffer(torch.tensor([-math.inf, math.inf]))
+        self.means = nn.Buffer(torch.zeros(len(config.clusters.names), self.linear + self.own))
+        self.whitening = nn.Buffer(torch.zeros(self.linear, self.dim))
+        self.loadings = nn.Buffer(torch.zeros(self.dim, self.linear))
+
+    def target(self, values: Tensor) -> Tensor:
+        """Prepared values in the form in which they are generated."""
+        if values.ndim == 2:
+            return values
+        return resize(values if values.is_floating_point() else to_floats(values), self.shape[1])
+
+    def components(self, values: Tensor) -> Tensor:
+        return (self.target(values).flatten(1) - self.centre) / self.spread @ self.axes
+
+    def values(self, components: Tensor) -> Tensor:
+        flat = torch.addcmul(self.centre, components @ self.axes.T, self.spread)
+        return flat.clamp_(self.bounds[0], self.bounds[1]).view(len(flat), *self.shape)
+
+    def description(self, components: Tensor, features: Tensor) -> Tensor:
+        """What other views are completed from: linear components, then the encoder's own."""
+        return torch.cat([components, features[:, -OWN_DIM - 1 :][:, : self.own]], 1)
+
+    def codes(self, values: Tensor, clusters: Tensor) -> Tensor:
+        return (self.components(values) - self.means[clusters, : self.linear]) @ self.whitening
+
+    def generate(self, codes: Tensor, clusters: Tensor) -> Tensor:
+        return self.values(self.means[clusters, : self.linear] + codes @ self.loadings)
+
+
+class JointGaussian(FullPrecision):
+    """Zero-mean values of all views together. Any of the views predict any other."""
+
+    def __init__(self, views: Sequence[str], widths: Sequence[int]) -> None:
+        super().__init__()
+        self.views = list(views)
+        self.places = dict(zip(views, torch.arange(sum(widths)).split(list(widths)), strict=True))
+        self.covariance = nn.Buffer(torch.eye(sum(widths)))
+        self.ridges = nn.Buffer(torch.full((len(views), sum(widths)), 0.05))  # per predicted view
+
+    def predictor(self) -> Callable[[Batch, str], Tensor]:
+        """Gives a view for the items that lack it, and zeros for the others."""
+        # On the CPU, because some devices have no float64.
+        covariance, ridges = self.covariance.cpu().double(), self.ridges.cpu()
+
+        @lru_cache(_KEPT_PATTERNS)
+        def weights(given: tuple[str, ...], view: str) -> Tensor:
+            known = torch.cat([self.places[name] for name in given])
+            rows, ridge = covariance[known], ridges[self.views.index(view), known].diag()
+            solved = torch.linalg.solve(rows[:, known] + ridge, rows[:, self.places[view]])
+            return cast(Tensor, solved.to(torch.float32).to(self.covariance.device))
+
+        def predict(known: Batch, view: str) -> Tensor:
+            predicted = self.covariance.new_zeros(len(known), len(self.places[view]))
+            spread = {name: known.spread(name, 0) for name in known.values}
+            patterns, pattern_of = known.present.cpu().unique(dim=0, return_inverse=True)
+            for index, pattern in enumerate(patterns.tolist()):
+                given = tuple(name for name, has in zip(spread, pattern, strict=True) if has)
+                if view not in given:
+                    items = (pattern_of == index).to(predicted.device)
+                    rows = torch.cat([spread[name][items] for name in given], 1)
+                    predicted[items] = rows @ weights(given, view)
+            return predicted
+
+        return predict
+
+    def sample(self, count: int, seed: int | None) -> Batch:
+        generator = None if seed is None else torch.Generator().manual_seed(seed)
+        covariance = self.covariance.cpu()
+        factor = torch.linalg.cholesky(covariance + 1e-3 * torch.eye(len(covariance)))
+        drawn = torch.randn(count, len(factor), generator=generator) @ factor.T
+        device = self.covariance.device
+        return Batch.whole({view: drawn[:, at].to(device) for view, at in self.places.items()})
+
+
+class LinearDecoders(Decoders):
+    def __init__(self, config: ModelConfig) -> None:
+        nn.Module.__init__(self)  # it has none of the picture decoders' layers
+        assert config.vae is not None
+        self.dim, self.vae_index, names = config.vae.dim, config.vae_index, config.view_names
+        decoders = [LinearDecoder(config, view) for view in config.views]
+        self.vaes = nn.ModuleList(decoders)
+        self.codes = JointGaussian(names, [self.dim] * len(names))
+        self.descriptions = JointGaussian(names, [d.linear + d.own for d in decoders])
+
+    def vae(self, view: str) -> LinearDecoder:
+        return cast(LinearDecoder, self.vaes[self.vae_index(view)])
+
+    def latents(self, batch: Batch, clusters: Tensor) -> Batch:
+        return batch.map(lambda view, x: self.vae(view).codes(x, batch.select(view, clusters)))
+
+    def specific(self, view: str, latents: Tensor, clusters: Tensor) -> Tensor:
+        """The latents are already the specific codes."""
+        return latents
+
+    def generate(
+        self, clusters: Tensor, codes: Batch | None, seed: int | None
+    ) -> dict[str, Tensor]:
+        """Every view. Codes are random if not given; one that an item lacks is predicted."""
+        if codes is None:
+            codes = self.codes.sample(len(clusters), seed)
+        for view in codes.values:
+            self.vae_index(view)  # refuses an unknown name
+        predict, generated = self.codes.predictor(), {}
+        for view in self.codes.views:
+            own = codes.spread(view, 0) if view in codes.values else 0
+            generated[view] = self.vae(view).generate(own + predict(codes, view), clusters)
+        return generated
+
+    def complete(
+        self,
+        batches: Iterable[tuple[Batch, Batch]],
+        length: int,
+        logits_of: Callable[[Tensor], Tensor],
+        views: Sequence[str],
+    ) -> dict[str, Tensor]:
+        """From values with their features to `views` of all items. A missing one is the mean of
+        its likely clusters, plus a regression on how the given views depart from theirs."""
+        if length * sum(self.vae(view).footprint for view in views) > _MOST_VALUES:
+            raise ValueError(f"{length:,} items would pass the limit of 8 GiB. Complete fewer.")
+        predict, results = self.descriptions.predictor(), {view: Rows(length) for view in views}
+        for batch, features in batches if views else ():
+            probs = pooled_probs(logits_of(features.mean()), batch.present.sum(1, keepdim=True))
+            departures = self._departures(batch, features, probs)
+            for view, rows in results.items():
+                decoder = self.vae(view)
+                expected = probs @ decoder.means + predict(departures, view)
+                values = decoder.values(expected[:, : decoder.linear])
+                if view in batch.values:
+                    values[batch.has(view)] = decoder.target(batch.values[view])
+                rows.add(values)
+        return {view: rows.tensor for view, rows in results.items()}
+
+    def _departures(self, batch: Batch, features: Batch, probs: Tensor) -> Batch:
+        def departure(view: str, values: Tensor) -> Tensor:
+            decoder = self.vae(view)
+            described = decoder.description(decoder.components(values), features.values[view])
+            return described - batch.select(view, probs) @ decoder.means
+
+        return batch.map(departure)

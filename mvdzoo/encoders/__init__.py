@@ -1,0 +1,1 @@
+"""The layers that turn views into features and codes."""

@@ -1,0 +1,147 @@
+"""Encoders made from timm models."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+import timm
+import torch
+from timm.models.vision_transformer import checkpoint_filter_fn
+from torch import Tensor, nn
+from torch.nn import functional as F
+from typing_extensions import Self
+
+from mvdzoo.checkpoints.hub import download_file
+from mvdzoo.checkpoints.storage import WEIGHTS, require_hash, sha256_of
+from mvdzoo.config import EncoderConfig
+from mvdzoo.encoders.base import PictureEncoder
+
+_WIDTH_PER_PIXEL = 12  # between a small ViT and a ResNet
+_COLOUR_LEVELS = 6
+_COLOUR_GRID = 28
+
+
+def pin_backbone(settings: EncoderConfig) -> EncoderConfig:
+    """Record the commit and hash of the backbone's weights as they are now."""
+    path = _weights_file(settings)
+    return replace(settings, revision=path.parent.name, sha256=sha256_of(path))
+
+
+def _pretrained_cfg(name: str) -> Any:
+    # A name with a source prefix, from a stranger's config, could make timm read anything.
+    if ":" in name or not timm.is_model(name):
+        raise ValueError(f"Unknown backbone {name!r}. See timm.list_models(pretrained=True).")
+    try:
+        return timm.get_pretrained_cfg(name)
+    except RuntimeError as error:
+        raise ValueError(f"Unknown backbone {name!r}: {error}") from error
+
+
+def _weights_file(settings: EncoderConfig) -> Path:
+    repo = getattr(_pretrained_cfg(str(settings.backbone)), "hf_hub_id", None)
+    if not repo:
+        raise ValueError(f"The backbone {settings.backbone!r} has no weights on the Hub.")
+    return pinned_file(repo, WEIGHTS, settings.revision, settings.sha256)
+
+
+def pinned_file(repo: str, name: str, revision: str | None, sha256: str | None) -> Path:
+    try:
+        path = download_file(repo, name, revision)
+    except OSError as error:
+        raise type(error)(
+            "This model's backbone is not in the Hugging Face cache, and could not be downloaded. "
+            f"Load the model once with a connection, or copy that cache (HF_HOME) here. {error}"
+        ) from error
+    if sha256:
+        require_hash(path, sha256)
+    return path
+
+
+def whole_patches(name: str, size: int) -> int:
+    """The least side from `size` up that leaves no part of the picture out of the patches."""
+    _pretrained_cfg(name)
+    with torch.device("meta"):
+        network = timm.create_model(name)
+    patch = getattr(getattr(network, "patch_embed", None), "patch_size", 1)
+    patch = patch if isinstance(patch, int) else patch[0]
+    return int(math.ceil(size / patch) * patch)
+
+
+def create_pretrained(name: str, size: int, state: dict[str, Tensor]) -> Any:
+    """A vision transformer that takes over these tensors, so none is drawn at random first."""
+    with torch.device("meta"):
+        network = timm.create_model(name, num_classes=0, img_size=size, weight_init="skip")
+    network.load_state_dict(checkpoint_filter_fn(state, network), assign=True)
+    return network
+
+
+def _create(settings: EncoderConfig, size: int, pretrained: bool) -> Any:
+    name = str(settings.backbone)
+    options: dict[str, Any] = {"num_classes": 0, "pretrained": pretrained}
+    if getattr(_pretrained_cfg(name), "fixed_input_size", False):
+        options["img_size"] = size
+    if pretrained:
+        options["pretrained_cfg_overlay"] = {"file": str(_weights_file(settings))}
+    return timm.create_model(name, **options)
+
+
+def standardised(network: Any, pictures: Tensor) -> Tensor:
+    mean, std = (pictures.new_tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))
+    return (pictures - mean.view(-1, 1, 1)) / std.view(-1, 1, 1)
+
+
+def _feature_dim(network: Any) -> int:
+    return int(getattr(network, "head_hidden_size", network.num_features))
+
+
+class TimmBackbone(PictureEncoder):
+    """A timm model that is trained. The checkpoint holds its weights."""
+
+    def __init__(self, settings: EncoderConfig, size: int) -> None:
+        super().__init__(3)
+        self.footprint = _WIDTH_PER_PIXEL * size**2
+        self.settings, self.size = settings, size
+        self.network = _create(settings, size, pretrained=False)
+        self.dim = _feature_dim(self.network)
+
+    def prepare_training(self) -> None:
+        pretrained = _create(self.settings, self.size, pretrained=True)
+        self.network.load_state_dict(pretrained.state_dict())
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return cast(Tensor, self.network(standardised(self.network, pictures)))
+
+
+class FrozenBackbone(PictureEncoder):
+    """A timm model's unit-length features, then a colour histogram.
+
+    Backbones are taught to ignore colour, yet it is what a product keeps from every angle.
+    """
+
+    def __init__(self, settings: EncoderConfig, size: int) -> None:
+        super().__init__(3)
+        self.footprint = _WIDTH_PER_PIXEL * size**2
+        self.network = _create(settings, size, pretrained=True).requires_grad_(False).eval()
+        self.colour_dim = _COLOUR_LEVELS**3
+        self.dim = _feature_dim(self.network) + self.colour_dim
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        semantic = F.normalize(self.network(standardised(self.network, pictures)))
+        return torch.cat([semantic, _colour_histogram(pictures)], 1)
+
+    def own_layers(self) -> nn.Module:
+        return nn.Identity()
+
+
+def _colour_histogram(pictures: Tensor) -> Tensor:
+    """Square roots of a soft RGB histogram, which have unit length."""
+    small = F.avg_pool2d(pictures, max(1, pictures.shape[-1] // _COLOUR_GRID)).expand(-1, 3, -1, -1)
+    levels = torch.arange(_COLOUR_LEVELS, device=pictures.device)
+    distance = small.flatten(2)[..., None] * (_COLOUR_LEVELS - 1) - levels
+    red, green, blue = (1 - distance.abs()).relu().unbind(1)
+    counts = (red[..., None] * green[..., None, :]).flatten(2).transpose(1, 2) @ blue
+    return (counts.flatten(1) / red.shape[1] + 1e-8).sqrt()

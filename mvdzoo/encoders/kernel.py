@@ -1,0 +1,158 @@
+"""The encoder of a model with feature-vector views: a kernel regression for each view."""
+
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from typing_extensions import Self
+
+from mvdzoo.clustering.experts import evidence
+from mvdzoo.clustering.kernels import squared_distances
+from mvdzoo.config import KernelConfig, ModelConfig
+from mvdzoo.data.batch import Batch
+from mvdzoo.encoders.base import Encoder, PictureEncoder
+from mvdzoo.views.picture import PictureView
+from mvdzoo.views.pixels import to_floats, with_channels
+
+OWN_DIM = 128  # kernel components that describe a view by itself, for `complete`
+_MAIN_TOPICS = 8  # more would learn the training texts by heart
+
+
+class FullPrecision(nn.Module):
+    """Layers that follow a model to its device, but stay float32: users' units overflow half."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        super()._apply(lambda x: x.to(fn(x).device), recurse)  # type: ignore[no-untyped-call]
+        return self
+
+
+class Scaler(FullPrecision):
+    """From a view's own units to principal components, in which two items are about 1 apart."""
+
+    def __init__(self, scaling: str, columns: int, components: int) -> None:
+        super().__init__()
+        self.scaling = scaling
+        self.centre = nn.Buffer(torch.zeros(columns))
+        self.scale = nn.Buffer(torch.ones(columns))
+        self.axes = nn.Buffer(torch.zeros(columns, components))
+        self.offset = nn.Buffer(torch.zeros(components))
+        self.unit = nn.Buffer(torch.ones(()))
+
+    def scaled(self, values: Tensor) -> Tensor:
+        if self.scaling != "standard":
+            values = values.abs().sqrt() * values.sign()
+        if self.scaling == "tf-idf":
+            return F.normalize(values * self.scale)
+        return (values - self.centre) * self.scale
+
+    def placed(self, projected: Tensor) -> Tensor:
+        points = projected - self.offset
+        return (F.normalize(points) if self.scaling == "tf-idf" else points) / self.unit
+
+    def forward(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """The points, and how far each value lies outside the components, squared."""
+        scaled = self.scaled(values)
+        projected = scaled @ self.axes
+        if self.scaling == "tf-idf":
+            return self.placed(projected), off_topic(projected)
+        left_out = (scaled.square().sum(1) - projected.square().sum(1)).clamp_min(0)
+        return self.placed(projected), left_out / self.unit**2
+
+
+def off_topic(projected: Tensor) -> Tensor:
+    """Most of any text lies outside the components, so ask how little lies in the main ones."""
+    return (projected[:, :_MAIN_TOPICS].square().sum(1) + 1e-4).log().square()
+
+
+class ViewKernel(FullPrecision):
+    """One view's features: linear in its Gaussian similarity to some training items."""
+
+    def __init__(self, config: KernelConfig, columns: int, shared: int, n_clusters: int) -> None:
+        super().__init__()
+        self.parts = [shared, n_clusters, OWN_DIM]
+        self.scaler = Scaler(config.scaling, columns, config.components)
+        self.landmarks = nn.Buffer(torch.zeros(config.landmarks, config.components))
+        self.mean = nn.Buffer(torch.zeros(config.landmarks))
+        self.readout = nn.Buffer(torch.zeros(config.landmarks, sum(self.parts)))
+        self.intercept = nn.Buffer(torch.zeros(n_clusters))
+        self.limit, self.softness = nn.Buffer(torch.zeros(())), nn.Buffer(torch.ones(()))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.features(*self.scaler(values))
+
+    def features(self, points: Tensor, left_out: Tensor) -> Tensor:
+        distances = squared_distances(points, self.landmarks)
+        centred = (-distances).exp() - self.mean
+        shared, predictions, own = (centred @ self.readout).split(self.parts, 1)
+        familiarity = (self.limit - remoteness(distances, left_out)) / self.softness
+        parts = shared, evidence(predictions + self.intercept), own, familiarity[:, None]
+        return torch.cat(parts, 1)
+
+
+def remoteness(squared: Tensor, left_out: Tensor) -> Tensor:
+    """How far items are from the landmarks: the second nearest, as the first may be the item."""
+    return (squared.topk(2, largest=False).values[:, 1] + left_out + 1e-4).sqrt()
+
+
+class KernelEncoder(Encoder):
+    """A view's features are its shared coordinates, its evidence for each cluster, its own
+    components, and the logit of its familiarity.
+
+    Pictures enter as a frozen backbone's features or, if they are small, as pixels.
+    """
+
+    def __init__(self, config: ModelConfig, backbone: PictureEncoder | None = None) -> None:
+        super().__init__()
+        assert config.clusters is not None
+        n_clusters = len(config.clusters.names)
+        self.view_names = config.view_names
+        self.backbone = backbone or frozen_backbone(config)
+        self.shared_dim = config.encoder.dim - n_clusters
+        self.kernels = nn.ModuleList(
+            ViewKernel(kernel, self._columns(view.shape), self.shared_dim, n_clusters)
+            for view, kernel in zip(config.views, config.kernels, strict=True)
+        )
+        self.colour_dim, self.dim = OWN_DIM + 1, config.encoder.dim + OWN_DIM + 1
+        self.footprint = max(kernel.landmarks for kernel in config.kernels)
+
+    def kernel(self, view: str) -> ViewKernel:
+        return cast(ViewKernel, self.kernels[self.view_names.index(view)])
+
+    def encode(self, batch: Batch) -> Batch:
+        return batch.map(lambda view, values: self.kernel(view)(as_rows(values, self.backbone)))
+
+    def trace(self, view: str, values: Tensor) -> Tensor:
+        if values.ndim == 4 and self.backbone is not None:
+            values = self.backbone.semantic(self.backbone.trace(view, values))
+        return cast(Tensor, self.kernel(view)(values.flatten(1).float()))
+
+    def familiarity(self, features: Tensor) -> Tensor:
+        return features[:, -1].sigmoid()
+
+    def own_layers(self) -> nn.Module:
+        backbone = self.backbone.own_layers() if self.backbone else nn.Identity()
+        return nn.ModuleDict({"kernels": self.kernels, "backbone": backbone})
+
+    def _columns(self, shape: tuple[int, ...]) -> int:
+        if len(shape) == 3 and self.backbone is not None:
+            return self.backbone.dim - self.backbone.colour_dim
+        return torch.Size(shape).numel()
+
+
+def frozen_backbone(config: ModelConfig) -> PictureEncoder | None:
+    if config.picture_encoder is None:
+        return None
+    of_pictures = ModelConfig(config.views, encoder=config.picture_encoder)
+    return cast(PictureEncoder, resolve_name(PictureView.encoder)(of_pictures))
+
+
+def as_rows(values: Tensor, backbone: PictureEncoder | None) -> Tensor:
+    """Any view's prepared values as feature vectors."""
+    if values.ndim == 2:
+        return values
+    if backbone is None:
+        return to_floats(values).flatten(1)
+    return backbone.semantic(backbone.features(with_channels(values, backbone.channels)))
