@@ -118,14 +118,15 @@ def test_a_broken_mat_file_is_explained(tmp_path, kept):
 
 
 @pytest.mark.parametrize("form", [np.array, torch.tensor, sparse.coo_matrix, pd.DataFrame])
-def test_a_row_of_nan_is_missing_and_any_other_gap_is_named(form):
+def test_a_row_of_nan_is_missing_a_cell_passes_and_infinity_is_named(form):
     gaps = A.copy()
     gaps[4] = np.nan
     assert read_dataset({"a": form(gaps), "b": B}).missing() == {"a": ["4"]}
-    for bad in (np.nan, -np.inf):
-        gaps[7, 2] = bad
-        with pytest.raises(ValueError, match=f"'a' has {bad} in column 2, row 7"):
-            read_dataset({"a": form(gaps), "b": B})
+    gaps[7, 2] = np.nan
+    assert_views(read_dataset({"a": form(gaps), "b": B}), np.delete(gaps, 4, 0), B)
+    gaps[7, 2] = -np.inf
+    with pytest.raises(ValueError, match="'a' has -inf in column 2, row 7"):
+        read_dataset({"a": form(gaps), "b": B})
 
 
 def test_lists_of_matrices_are_views_and_lists_of_grey_pictures_are_not():
@@ -194,7 +195,6 @@ def test_numbered_items_are_joined_by_a_column_that_the_tables_share(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("id,p,q\na,1,\nb,2,3", "'second' has nan in column 'q'"),
         ("id,p,sex\na,1,f\nb,2,m", "line 2: 'f' in column 'sex'"),
         ("id;p\na;1,234\nb;2,500", "'1,234'.*plain number"),
         ("id,p\na,1\nb,2\nTotal,3", "line 4: the id is 'Total'"),

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -16,12 +16,15 @@ from mvdzoo.views.picture_files import (
     map_pictures,
     read_picture,
 )
+from mvdzoo.views.text import Text
 from mvdzoo.views.vector import Vectors
 
-Column = Array | Vectors | Sequence[Any]  # one view's raw entry for each item
+Column = Array | Vectors | Text | Sequence[Any]  # one view's raw entry for each item
 # How the views meet a model's: by name; by position; as interchangeable poses; or as one
 # picture that is the model's first view.
 Naming = Literal["named", "ordered", "poses", "single"]
+# Where the ids are from: the user's table, the names of files and folders, or our own count.
+IdSource = Literal["user", "files", "rows"]
 SINGLE_VIEW = "image"
 _NUMBER = re.compile(r"(\d+)")
 
@@ -40,6 +43,8 @@ class MultiViewDataset:
     labels: Sequence[str | None] | None = None
     naming: Naming = "named"
     notes: tuple[str, ...] = ()  # what was left out, and why
+    columns: dict[str, list[str | None]] = field(default_factory=dict)  # a manifest's others
+    id_source: IdSource = "user"
 
     def __post_init__(self) -> None:
         common_length(self.views)
@@ -62,7 +67,8 @@ class MultiViewDataset:
         for index, item in enumerate(self.ids):
             for view, column in self.views.items():
                 if (entry := column[index]) is not None:
-                    path = Path(entry) if isinstance(entry, str | Path) else None
+                    is_file = isinstance(entry, str | Path) and not isinstance(column, Text)
+                    path = Path(entry) if is_file else None
                     yield Row(item, view, path, self.labels[index] if self.labels else None)
 
     def subset(self, indices: Sequence[int]) -> "MultiViewDataset":
@@ -71,6 +77,7 @@ class MultiViewDataset:
             ids=[self.ids[index] for index in indices],
             views={name: take(column, indices) for name, column in self.views.items()},
             labels=self.labels and [self.labels[index] for index in indices],
+            columns={name: [cells[i] for i in indices] for name, cells in self.columns.items()},
         )
 
     def missing(self) -> dict[str, list[str]]:
@@ -81,7 +88,7 @@ class MultiViewDataset:
             if isinstance(column, list)
         }
         for view, column in self.views.items():
-            if isinstance(column, Vectors):
+            if isinstance(column, Vectors | Text):
                 gaps[view] = [self.ids[row] for row in (~column.present).nonzero()[0]]
         return {view: items for view, items in gaps.items() if items}
 
@@ -105,18 +112,21 @@ class MultiViewDataset:
         """One line: how many items, their views, and the first item."""
         line = f"{len(self)} item{'s' * (len(self) != 1)} "
         if self.naming == "poses":
-            line += f"in up to {len(self.views)} unnamed poses"
+            texts = [name for name, column in self.views.items() if isinstance(column, Text)]
+            line += f"in up to {len(self.views) - len(texts)} unnamed poses"
+            line += f", with the text {examples(texts, 8)}" if texts else ""
         elif self.naming == "single":
             line += "with one view" + " each" * (len(self) != 1)
         else:
             line += f"with the views {examples(self.views, 8)}"
         if not len(self):
             return line
-        entries = (column[0] for column in self.views.values())
-        shown = examples((_describe(entry) for entry in entries if entry is not None), 3)
+        shown = examples(filter(None, map(_describe_first, self.views.values())), 3)
         is_named_so = self.naming == "single" and is_picture_name(self.ids[0])
         line += f"; the first is {self.ids[0]!r}" + ("" if is_named_so else f" ({shown})")
-        return line + (f", labelled {self.labels[0]!r}" if self.labels and self.labels[0] else "")
+        line += f", labelled {self.labels[0]!r}" if self.labels and self.labels[0] else ""
+        unused = [name for name in self.columns if name.casefold() not in self.views]
+        return line + (f"; columns not used as views: {examples(unused, 12)}" if unused else "")
 
     def summary(self) -> str:
         """What was found, what is missing and what was left out."""
@@ -131,7 +141,7 @@ class MultiViewDataset:
 
 
 def take(column: Column, indices: Sequence[int]) -> Column:
-    if isinstance(column, (*ARRAY_TYPES, Vectors)):
+    if isinstance(column, (*ARRAY_TYPES, Vectors, Text)):
         return column[list(indices)]
     return [column[index] for index in indices]
 
@@ -190,7 +200,11 @@ def examples(names: Iterable[str], most: int = 4) -> str:
     return ", ".join(listed[:most]) + (", …" if len(listed) > most else "")
 
 
-def _describe(entry: Any) -> str:
+def _describe_first(column: Column) -> str | None:
+    if (entry := column[0]) is None:
+        return None
+    if isinstance(column, Text):
+        return repr(entry[:40] + "…" * (len(entry) > 40))
     if isinstance(entry, str | Path):
         return "/".join(Path(entry).parts[-2:])
     if getattr(entry, "ndim", 0) == 1:

@@ -16,6 +16,7 @@ from mvdzoo.data.readers.matrices import holds_vectors, read_vectors
 from mvdzoo.data.readers.torch_datasets import is_dataset, read_torch_dataset
 from mvdzoo.views.picture import picture_column
 from mvdzoo.views.picture_files import is_picture_name
+from mvdzoo.views.text import Text
 
 logger = logging.getLogger("mvdzoo")
 
@@ -24,6 +25,7 @@ def read_dataset(
     source: Any,
     *,
     pattern: str | None = None,
+    text: str | Iterable[str] = (),
     labels: Iterable[Any] | None = None,
     skip_unreadable: bool = False,
 ) -> MultiViewDataset:
@@ -32,6 +34,7 @@ def read_dataset(
     Args:
         pattern: How a folder's paths name things, such as `"{label}/{item}_{view}"`.
             Without it the layout is detected.
+        text: The columns of a table that are text views.
         labels: One per item. They serve evaluation only.
         skip_unreadable: Check every file now, and treat a corrupt one as a missing view.
             Otherwise it stops the run that meets it.
@@ -52,6 +55,8 @@ def read_dataset(
         dataset = read_torch_dataset(source)
     else:
         dataset = _from_batches(source)
+    if text:
+        dataset = _with_text(dataset, [text] if isinstance(text, str) else list(text))
     if labels is not None:
         dataset = replace(dataset, labels=as_labels(labels))
     if skip_unreadable:
@@ -60,6 +65,14 @@ def read_dataset(
         for note in dataset.notes:
             logger.warning(note)
     return dataset
+
+
+def _with_text(dataset: MultiViewDataset, names: list[str]) -> MultiViewDataset:
+    columns = {name.casefold(): cells for name, cells in dataset.columns.items()}
+    if lacking := [name for name in names if name.casefold() not in columns]:
+        raise ValueError(f"There is no column {lacking[0]!r} among {list(dataset.columns)}.")
+    views = dataset.views | {name.casefold(): Text(columns[name.casefold()]) for name in names}
+    return replace(dataset, views=views, naming="poses" if dataset.naming == "poses" else "named")
 
 
 def is_source(x: Any) -> bool:
@@ -71,31 +84,38 @@ def by_view(batches: Any) -> tuple[dict[str, Any], Naming]:
     """Batches in memory: a mapping, a list of 4-D batches in view order, or one bare batch."""
     if isinstance(batches, Mapping):
         return dict(batches), "named"
+    if isinstance(batches, Text):
+        return {"text": batches}, "single"
     if isinstance(batches, list | tuple) and batches and all(map(_is_batch, batches)):
         return {f"view{i}": batch for i, batch in enumerate(batches)}, "ordered"
     return {SINGLE_VIEW: batches}, "single"
 
 
 def _is_batch(entry: Any) -> bool:
-    return isinstance(entry, list | tuple) or getattr(entry, "ndim", 0) == 4
+    return isinstance(entry, list | tuple | Text) or getattr(entry, "ndim", 0) == 4
 
 
 def _from_batches(batches: Any) -> MultiViewDataset:
     given, naming = by_view(batches)
     views: dict[str, Any] = {name: picture_column(batch) for name, batch in given.items()}
-    return MultiViewDataset([str(i) for i in range(common_length(views))], views, naming=naming)
+    return MultiViewDataset(
+        [str(i) for i in range(common_length(views))], views, naming=naming, id_source="rows"
+    )
 
 
 def _read_path(path: Path, pattern: str | None) -> MultiViewDataset:
     if path.is_dir():
         return read_folder(path, pattern)
     if not path.exists():
-        raise FileNotFoundError(f"There is no file or folder {path}.")
+        hint = "" if path.suffix or path.parent.name else ' To give words, pass mvdzoo.Text("…").'
+        raise FileNotFoundError(f"There is no file or folder {path}.{hint}")
     suffix = path.suffix.lower()
     if suffix in (".csv", ".tsv", ".txt"):
         return read_manifest(path)
     if suffix in (".npz", ".mat"):
         return read_array_file(path)
     if is_picture_name(path):
-        return MultiViewDataset([path.name], {SINGLE_VIEW: [path]}, naming="single")
+        return MultiViewDataset(
+            [path.name], {SINGLE_VIEW: [path]}, naming="single", id_source="files"
+        )
     raise ValueError(f"Cannot read {path}. Give a folder, a picture, or a .csv, .npz or .mat file.")

@@ -22,7 +22,7 @@ def is_sparse(matrix: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
-    """One view's column in a data set: a row per item, of NaN where the item lacks the view."""
+    """One view's column in a data set: a row per item. NaN is a missing cell, or row."""
 
     matrix: Any  # a NumPy array, or a SciPy CSR matrix
     present: NDArray[np.bool_]
@@ -153,25 +153,20 @@ def _as_scipy(tensor: Tensor) -> Any:
 
 
 def _present_rows(matrix: Any, view: str, names: tuple[str, ...]) -> NDArray[np.bool_]:
-    """Refuses any value that float32 cannot hold, except in whole rows of NaN."""
-    present = np.ones(matrix.shape[0], bool)
-    if matrix.dtype.kind != "f":
-        return present
-    largest = np.finfo(np.float32).max
+    """The rows that are not all NaN. Refuses any value that float32 cannot hold."""
+    count, width = matrix.shape
     values = matrix.data if is_sparse(matrix) else matrix
-    is_bad = ~((values >= -largest) & (values <= largest))
-    if is_sparse(matrix):
-        suspects = np.unique(np.searchsorted(matrix.indptr, is_bad.nonzero()[0], "right") - 1)
-    else:
-        suspects = is_bad.any(1).nonzero()[0]
-    for row in suspects:
-        found = matrix[[row]].toarray()[0] if is_sparse(matrix) else matrix[row]
-        if not np.isnan(found).all():
-            column = int((np.abs(found) <= largest).argmin())
-            raise ValueError(
-                f"The view {view!r} has {found[column]} in column "
-                f"{repr(names[column]) if names else column}, row {row} (counting from 0). Fill "
-                "such values in, or set the whole row to NaN to mark the view as missing."
-            )
-    present[suspects] = False
-    return present
+    if matrix.dtype.kind != "f" or not values.size:
+        return np.ones(count, bool)
+    largest = float(np.finfo(np.float32).max)
+    if max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)).item() > largest:
+        row, column = (int(places[0]) for places in (abs(matrix) > np.float64(largest)).nonzero())
+        raise ValueError(
+            f"The view {view!r} has {matrix[row, column]} in column "
+            f"{repr(names[column]) if names else column}, row {row} (counting from 0). "
+            "Mend such values, or set them to NaN to mark them as missing."
+        )
+    if not is_sparse(matrix):
+        return np.asarray(~np.isnan(matrix).all(1))
+    rows = np.searchsorted(matrix.indptr, np.isnan(values).nonzero()[0], "right") - 1
+    return np.asarray(np.bincount(rows, minlength=count) < width)

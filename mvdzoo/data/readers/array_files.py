@@ -59,6 +59,7 @@ def read_array_file(path: Path) -> MultiViewDataset:
         None if labels is None else as_labels(labels),
         naming,
         tuple(notes),
+        id_source="rows" if ids is None else "user",
     )
 
 

@@ -54,12 +54,14 @@ def read_folder(root: Path, pattern: str | None = None) -> MultiViewDataset:
         ids = [unicodedata.normalize("NFC", name) for name, _ in placed]
         prefix, labels = os.path.join(root, ""), [place[2] for _, place in placed]
         views: dict[str, Column] = {SINGLE_VIEW: [prefix + name for name, _ in placed]}
-        return MultiViewDataset(ids, views, labels if any(labels) else None, naming, tuple(notes))
+        return MultiViewDataset(
+            ids, views, labels if any(labels) else None, naming, tuple(notes), id_source="files"
+        )
     rows = [Row(item, view, root / name, label) for name, (item, view, label) in placed]
     rows = sorted(_with_short_ids(rows), key=lambda row: natural_order(row.item))
     dataset = from_rows(rows, naming, notes)
     order = sorted(dataset.views, key=lambda v: (v.lower() not in _FIRST_VIEWS, natural_order(v)))
-    return replace(dataset, views={name: dataset.views[name] for name in order})
+    return replace(dataset, views={name: dataset.views[name] for name in order}, id_source="files")
 
 
 def _visible_files(root: Path) -> list[str]:

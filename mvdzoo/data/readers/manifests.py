@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,7 +59,27 @@ def _read(table: Table, folder: Path) -> MultiViewDataset:
     if naming == "poses":  # an export names one file as main picture, thumbnail and variant's
         rows = list({(row.item, row.path): row for row in rows}.values())
         naming = "single" if len(rows) == len(items) and len(pictures) == 1 else "poses"
-    return from_rows(rows, naming, notes)
+    dataset = from_rows(rows, naming, notes)
+    owners = [_identity(columns, n, cells) for n, (_, cells) in enumerate(table.records)]
+    others = {}
+    for column, name in enumerate(table.header):
+        if name and column not in (*pictures, columns.item, view, label):
+            cells = zip(owners, table.column(column), strict=True)
+            first = {item: cell for item, cell in reversed(list(cells)) if cell}
+            others[name] = [first.get(item) for item in dataset.ids]
+    source = "user" if columns.item is not None else "files" if naming == "single" else "rows"
+    return replace(dataset, columns=others, id_source=source)
+
+
+def _identity(columns: _Columns, number: int, cells: list[str]) -> str:
+    if columns.item is not None:
+        return unicodedata.normalize("NFC", cells[columns.item])
+    names = pictures_in(cells[columns.pictures[0]], True)
+    return (
+        unicodedata.normalize("NFC", names[0])
+        if len(columns.pictures) == len(names) == 1
+        else str(number)
+    )
 
 
 def _rows(table: Table, columns: _Columns, folder: Path, notes: list[str]) -> list[Row]:
@@ -70,9 +91,7 @@ def _rows(table: Table, columns: _Columns, folder: Path, notes: list[str]) -> li
     for number, (line, cells) in enumerate(table.records):
         where = f"{table.name}, line {line}"
         names = [(column, name) for column in pictures for name in pictures_in(cells[column], True)]
-        identity = str(number) if item is None else cells[item]
-        if item is None and len(pictures) == len(names) == 1:
-            identity = names[0][1]
+        identity = _identity(columns, number, cells)
         if names and (not identity or (view is not None and not cells[view])):
             raise ValueError(f"{where}: the id or the view is empty.")
         if not names and not is_export:

@@ -84,7 +84,9 @@ def read_vectors(source: Any, config: ModelConfig | None = None) -> MultiViewDat
     if labels and labelled in keyed:
         by_id = dict(zip(keyed[labelled], labels, strict=True))
         labels = [by_id.get(item) for item in ids]
-    return MultiViewDataset(ids, views, labels, naming, tuple(notes))
+    return MultiViewDataset(
+        ids, views, labels, naming, tuple(notes), id_source="user" if keyed else "rows"
+    )
 
 
 def _by_view(source: Any, config: ModelConfig | None) -> tuple[dict[str, Any], Naming]:

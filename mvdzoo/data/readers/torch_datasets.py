@@ -99,6 +99,7 @@ def read_torch_dataset(dataset: Any) -> MultiViewDataset:
         labels=None if label is None else column(label, _text),
         naming=naming,
         notes=(f"Left out the vectors beside the pictures: {examples(unused)}",) if unused else (),
+        id_source="rows",
     )
 
 
