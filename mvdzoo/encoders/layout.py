@@ -1,12 +1,55 @@
-"""How a photo's subject lies, in numbers that mean the same for every object."""
+"""Where things lie in a photo: a coarse grid of a middle block's tokens, and its pose code."""
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.views.pixels import resize, to_floats
+
+BLOCK = 8  # of DINOv2's 12, from 0. Earlier ones confuse front and back, later ones tell objects
+CELLS, CHANNELS = 32, 128  # a 6×6 grid less its corners. More of either finds no more poses
+DIM = CELLS * CHANNELS
+POSE_DIM = 480  # leaves room for a VAE's latent within 512 numbers
+_SIDE = 6
+_WHITENING_STEPS = 5  # each lifts the faint contrasts between cells by half
+_SYMMETRY_DAMPING = 0.2  # what is alike left and right tells more of the object than of its pose
+
+_line = (torch.arange(_SIDE) + 0.5) / _SIDE - 0.5
+_centres = torch.cartesian_prod(_line, _line)
+_centres = _centres[_centres.norm(dim=1) < 0.55]
+_mirrored = torch.cdist(_centres * torch.tensor([1, -1]), _centres).argmin(1)
+_random = np.random.RandomState(0)  # its stream is fixed across NumPy releases
+_order = torch.from_numpy(_random.permutation(DIM))
+_signs = torch.from_numpy(_random.randint(2, size=DIM) * 2 - 1)
+
+
+def layout_grid(tokens: Tensor, places: Tensor) -> Tensor:
+    """[N, DIM], of patch tokens [N, P, C] at `places` [P, 2]: down and across, in -0.5..0.5."""
+    squares = (_centres.to(places.device)[:, None] - places.float()).square().sum(2)
+    shares = (squares * (-2 * _SIDE**2)).softmax(1)  # a Gaussian of half a cell
+    cells = shares @ F.normalize(tokens.float(), dim=2)
+    return F.normalize(_folded(cells, CHANNELS).flatten(1))
+
+
+def pose_code(grid: Tensor) -> Tensor:
+    """[N, POSE_DIM] unit rows: how the cells of each photo's grid differ from one another."""
+    cells = grid.float().unflatten(1, (CELLS, CHANNELS))
+    cells = F.normalize(cells - cells.mean(1, keepdim=True), dim=(1, 2))
+    # Newton-Schulz steps. Unwhitened, the contrast of subject and background outweighs all parts.
+    for _ in range(_WHITENING_STEPS):
+        cells = 1.5 * cells - 0.5 * cells @ cells.mT @ cells
+    cells = cells - _SYMMETRY_DAMPING * cells[:, _mirrored]
+    # A count sketch, which keeps cosines.
+    return F.normalize(_folded(cells.flatten(1)[:, _order] * _signs.to(cells), POSE_DIM))
+
+
+def _folded(values: Tensor, width: int) -> Tensor:
+    """The sum of the last axis's stretches of this width."""
+    return F.pad(values, (0, -values.shape[-1] % width)).unflatten(-1, (-1, width)).sum(-2)
+
 
 _CELLS, _DIRECTIONS = 6, 4
 _SIDE = 5 * _CELLS + 1
