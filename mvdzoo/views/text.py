@@ -18,7 +18,8 @@ _BREAK = re.compile(r"</?(?:br|p|div|li|[ou]l|d[dlt]|h[1-6r]|tr|table)\b[^<>]*>"
 _CELL = re.compile(r"</t[dh]\s*>", re.I)
 # Only a name with attributes is a tag, so "fits <5 kg, >2 years" stays whole.
 _TAG = re.compile(r"</?[a-z][a-z0-9:-]*(?:\s[^<>=]*=[^<>]*)?\s*/?>", re.I)
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[\n•。]")
+# Not after "J.", "Dr." or before a number, as in "approx. 5".
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)\s(?!\d)|[\n•。]")
 _LETTER = re.compile(r"[^\W_]")
 
 

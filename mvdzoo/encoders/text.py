@@ -1,0 +1,116 @@
+"""SigLIP's text tower. It is loaded at its first use, and shared by all models on a device."""
+
+import functools
+import string
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import torch
+from safetensors import safe_open
+from sentencepiece import SentencePieceProcessor
+from torch import Tensor
+from torch.nn import functional as F
+
+from mvdzoo.chunks import in_chunks
+from mvdzoo.devices import has_fast_bfloat16
+from mvdzoo.encoders.backbones import pinned_file
+from mvdzoo.encoders.pretrained import SIGLIP
+from mvdzoo.views.text import sentences
+
+DIM = 768
+SCALE, BIAS = 117.3308, -12.9324  # SigLIP's own, from the pinned file
+_TOKENIZER = (
+    "google/siglip-base-patch16-224",
+    "spiece.model",
+    "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "1e5036bed065526c3c212dfbe288752391797c4bb1a284aa18c9a0b23fcaf8ec",
+)
+_CONTEXT, _BLOCKS, _HEADS = 64, 12, 12
+_END = 1  # SigLIP also pads with the end token
+_NO_PUNCTUATION = str.maketrans("_", " ", string.punctuation.replace("_", "") + "‘’“”")  # noqa: RUF001
+_REMEMBERED = 20_000  # sentences, in 60 MB: catalogues and captions repeat theirs
+
+
+def text_vectors(texts: Iterable[str], device: torch.device | str = "cpu") -> Tensor:
+    """[N, 768] unit SigLIP vectors.
+
+    The tower learnt from short captions, so a text is the mean of its sentences.
+    """
+    tower = _tower(torch.device(device), has_fast_bfloat16(torch.device(device)))
+    passages = [tower.passages(text) for text in texts]
+    vectors = tower.vectors([passage for each in passages for passage in each])
+    sums = [rows.sum(0) for rows in vectors.split([len(each) for each in passages])]
+    return F.normalize(torch.stack(sums)) if sums else vectors
+
+
+def picture_vectors(codes: Tensor, emphasis: Tensor) -> Tensor:
+    """SigLIP's own unit vectors, back from the leading numbers of photos' features."""
+    return F.normalize(torch.linalg.solve(emphasis.float(), codes[:, :DIM].float(), left=False))
+
+
+def probability(cosines: Tensor) -> Tensor:
+    """SigLIP's own, that a text describes a picture, from the cosine of their vectors."""
+    return (cosines * SCALE + BIAS).sigmoid()
+
+
+class TextTower:
+    """The same function as open_clip's, which would bring transformers and more with it."""
+
+    def __init__(self, device: torch.device, in_bfloat16: bool) -> None:
+        self.tokenizer = SentencePieceProcessor(model_proto=pinned_file(*_TOKENIZER).read_bytes())
+        self.device, self.weights = device, {}
+        self.known: dict[tuple[int, ...], Tensor] = {}
+        with safe_open(
+            pinned_file(SIGLIP.repo, SIGLIP.file, SIGLIP.revision, SIGLIP.sha256), "pt"
+        ) as file:
+            for name in filter(lambda name: name.startswith("text."), file.keys()):
+                is_rounded = in_bfloat16 and (".attn." in name or ".mlp." in name)
+                tensor = file.get_tensor(name).to(device, torch.bfloat16 if is_rounded else None)
+                self.weights[name.removeprefix("text.").removeprefix("transformer.resblocks.")] = (
+                    tensor
+                )
+
+    def passages(self, text: str) -> list[tuple[int, ...]]:
+        """The tokens of each sentence. One that is too long for the tower is cut into several."""
+        found, room = [], _CONTEXT - 1
+        for sentence in sentences(text) or [text]:
+            words = unicodedata.normalize("NFKC", sentence).translate(_NO_PUNCTUATION).lower()
+            ids = self.tokenizer.encode(" ".join(words.split()))
+            found += [tuple(ids[start : start + room]) for start in range(0, len(ids) or 1, room)]
+        return found
+
+    @torch.no_grad()
+    def vectors(self, passages: Sequence[tuple[int, ...]]) -> Tensor:
+        if len(known := self.known) > _REMEMBERED:
+            known = self.known = {}  # not cleared, as another thread may be reading it
+        if new := [passage for passage in dict.fromkeys(passages) if passage not in known]:
+            rows = [[*passage, *[_END] * (_CONTEXT - len(passage))] for passage in new]
+            tokens = torch.tensor(rows, device=self.device)
+            known.update(zip(new, in_chunks(self._encode, 4 * DIM * _CONTEXT, tokens), strict=True))
+        if not passages:
+            return torch.empty(0, DIM, device=self.device)
+        return torch.stack([known[passage] for passage in passages])
+
+    def _encode(self, tokens: Tensor) -> Tensor:
+        x = self.weights["token_embedding.weight"][tokens] + self.weights["positional_embedding"]
+        for block in range(_BLOCKS):
+            mixed = self._linear(f"{block}.attn.in_proj_", self._norm(f"{block}.ln_1.", x))
+            queries, keys, values = mixed.unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
+            if block == _BLOCKS - 1:  # only the last token is read
+                x, queries = x[:, -1:], queries[:, :, -1:]
+            seen = F.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
+            x = x + self._linear(f"{block}.attn.out_proj.", seen)
+            hidden = self._linear(f"{block}.mlp.c_fc.", self._norm(f"{block}.ln_2.", x))
+            x = x + self._linear(f"{block}.mlp.c_proj.", F.gelu(hidden))
+        return F.normalize(self._linear("text_projection.", self._norm("ln_final.", x[:, 0])))
+
+    def _linear(self, name: str, x: Tensor) -> Tensor:
+        weight = self.weights[f"{name}weight"]
+        return F.linear(x.to(weight.dtype), weight, self.weights[f"{name}bias"])
+
+    def _norm(self, name: str, x: Tensor) -> Tensor:
+        weight, bias = self.weights[f"{name}weight"], self.weights[f"{name}bias"]
+        return F.layer_norm(x, (DIM,), weight, bias, 1e-6)
+
+
+_tower = functools.cache(TextTower)
