@@ -5,14 +5,21 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-_GRAPH_DIM = 64
+_GRAPH_DIM = 64  # enough for the neighbours of small pictures, and quick to search
+_EXTRA_AXES, _POWER_STEPS = 10, 3  # of the randomised method, as Halko et al. advise
 
 
-def principal_axes(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Variances, largest first, and the axes as columns. The rows are already centred."""
-    # On the CPU, because some devices have no float64.
-    variances, axes = torch.linalg.eigh((rows.T @ rows).cpu().double() / len(rows))
-    return variances.flip(0).clamp_min(1e-12).to(rows), axes.flip(1).to(rows)
+def principal_axes(rows: Tensor, count: int | None = None) -> tuple[Tensor, Tensor]:
+    """Mean squares along the axes, largest first, and the axes as columns. It does not centre.
+
+    With a `count`, at most so many come from a randomised method, for which rows may be sparse.
+    """
+    if count is None:
+        # On the CPU, because some devices have no float64.
+        variances, axes = torch.linalg.eigh((rows.T @ rows).cpu().double() / len(rows))
+        return variances.flip(0).clamp_min(1e-12).to(rows), axes.flip(1).to(rows)
+    _, lengths, axes = torch.svd_lowrank(rows, min(count + _EXTRA_AXES, *rows.shape), _POWER_STEPS)
+    return lengths[:count].square() / len(rows), axes[:, :count]
 
 
 def principal_map(sample: Tensor, count: int, whitening: float = 0) -> Callable[[Tensor], Tensor]:

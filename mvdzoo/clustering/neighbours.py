@@ -6,10 +6,33 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.chunks import in_chunks, rows_at_once
+from mvdzoo.chunks import rows_at_once
 
-_EXACT_UP_TO = {"cpu": 10_000, "cuda": 500_000}
-_CELLS_SEARCHED = 8
+_EXACT_UP_TO = {"cpu": 10_000, "cuda": 500_000}  # items: the exact search then takes seconds
+_CELLS_SEARCHED = 8  # of √N: a query near a cell's border has neighbours in the cells around
+_KNOWN_AT_ONCE = 1 << 14  # so that many queries share each pass over a large `known`
+_DONORS = 5  # enough to average out one odd neighbour, and few enough for a rare group
+
+
+def top_k(queries: Tensor, known: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each query's largest inner products, and their rows in `known`. Exact, in flat memory."""
+    step = max(count, _KNOWN_AT_ONCE)
+    scores = queries.new_empty(len(queries), min(count, len(known)))
+    found = torch.empty_like(scores, dtype=torch.long)
+    for rows in torch.arange(len(queries)).split(rows_at_once(min(step, len(known)), known.device)):
+        blocks = (queries[rows] @ block.T for block in known.split(step))
+        best = [block.topk(min(count, block.shape[1])) for block in blocks]
+        places = torch.cat([part.indices + step * index for index, part in enumerate(best)], 1)
+        scores[rows], order = torch.cat([part.values for part in best], 1).topk(scores.shape[1])
+        found[rows] = places.gather(1, order)
+    return scores, found
+
+
+def nearest(queries: Tensor, known: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """As `top_k`, by squared Euclidean distance."""
+    lifted = torch.cat([known, known.square().sum(1, keepdim=True) / -2], 1)
+    scores, found = top_k(F.pad(queries, (0, 1), value=1), lifted, count)
+    return (queries.square().sum(1, keepdim=True) - 2 * scores).clamp_min(0), found
 
 
 def nearest_neighbours(unit: Tensor, count: int) -> Tensor:
@@ -25,14 +48,10 @@ def most_similar(queries: Tensor, known: Tensor, count: int) -> Tensor:
     """[queries, count] rows of `known`, nearest first; approximate if both sets are large."""
     most = _EXACT_UP_TO.get(known.device.type, _EXACT_UP_TO["cpu"])
     if min(len(queries), len(known)) <= most:
-        return _exactly(queries, known, count)
+        return top_k(queries, known, count)[1]
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         return _within_cells(queries.cpu(), known.cpu(), count).to(known.device)
-
-
-def _exactly(queries: Tensor, known: Tensor, count: int) -> Tensor:
-    return in_chunks(lambda rows: (rows @ known.T).topk(count).indices, len(known), queries)
 
 
 def _within_cells(queries: Tensor, known: Tensor, count: int) -> Tensor:
@@ -40,17 +59,16 @@ def _within_cells(queries: Tensor, known: Tensor, count: int) -> Tensor:
     from mvdzoo.clustering.k_means import rough_centres  # scikit-learn is slow to import
 
     centres = F.normalize(rough_centres(known, math.isqrt(len(known))))
-    searched = _exactly(queries, centres, _CELLS_SEARCHED)
-    homes = searched if queries is known else _exactly(known, centres, 1)
+    searched = top_k(queries, centres, _CELLS_SEARCHED)[1]
+    homes = searched if queries is known else top_k(known, centres, 1)[1]
     scores = known.new_full((len(queries), count), -torch.inf)
     found = torch.arange(len(queries))[:, None].repeat(1, count) % len(known)
     cells = (_places(ids, len(centres)) for ids in (homes[:, 0], searched.flatten()))
     for members, visits in zip(*cells, strict=True):
-        cell = known[members].T
-        for rows in (visits // _CELLS_SEARCHED).split(rows_at_once(len(members), known.device)):
-            near = (queries[rows] @ cell).topk(min(count, len(members)), sorted=False)
-            scores[rows], best = torch.cat([scores[rows], near.values], 1).topk(count)
-            found[rows] = torch.cat([found[rows], members[near.indices]], 1).gather(1, best)
+        rows = visits // _CELLS_SEARCHED
+        similarities, near = top_k(queries[rows], known[members], count)
+        scores[rows], best = torch.cat([scores[rows], similarities], 1).topk(count)
+        found[rows] = torch.cat([found[rows], members[near]], 1).gather(1, best)
     return found
 
 
@@ -64,6 +82,16 @@ def smooth(values: Tensor, neighbours: Tensor, steps: int = 1) -> Tensor:
     for _ in range(steps):
         values = F.embedding_bag(neighbours, values, mode="mean")
     return values
+
+
+def filled(values: Tensor, present: Tensor, among: Tensor) -> Tensor:
+    """A row for every item: its own `values`, or else the mean of its neighbours' in `among`."""
+    if present.all():
+        return values
+    rows = values.new_empty(len(present), values.shape[1])
+    rows[present] = values
+    rows[~present] = smooth(values, nearest(among[~present], among[present], _DONORS)[1])
+    return rows
 
 
 def normalised_cut(clusters: Tensor, neighbours: Tensor, n_clusters: int) -> float:

@@ -5,17 +5,18 @@ from typing import cast
 
 import torch
 from scipy.optimize import linear_sum_assignment
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import silhouette_score
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.clustering.k_means import balanced_k_means, k_means, quietly, sample_rows
+from mvdzoo.clustering.k_means import balanced_k_means, k_means, sample_rows
+from mvdzoo.clustering.logistic import logistic_head
 from mvdzoo.clustering.neighbours import nearest_neighbours, normalised_cut, smooth
+from mvdzoo.clustering.trees import silhouette
 
-_SCORED_ITEMS = 3000
+_SCORED_ITEMS = 3000  # a silhouette's time grows with their square
 _MOST_ESTIMATED = 40
-_CORE_SHARE = 0.15
+_CORE_SHARE = 0.15  # of a cluster: few enough to hold no strays
+_CORE_PENALTY = 0.1  # cores are separable, so only a penalty decides where the border lies
 
 
 def partition(
@@ -65,9 +66,8 @@ def regrown(points: Tensor, clusters: Tensor, neighbours: int, smoothing: int) -
     centres = F.normalize(F.one_hot(members).T.float() @ smoothed)
     nearness = (smoothed @ centres.T).gather(1, members[:, None])[:, 0]
     core = nearness >= cluster_quantile(nearness, members, 1 - _CORE_SHARE)
-    with quietly():
-        classifier = LogisticRegression(C=10).fit(rows[core].numpy(), members[core].numpy())
-    probs = torch.from_numpy(classifier.predict_proba(rows.numpy())).float()
+    head = logistic_head(rows[core], members[core], len(ids), _CORE_PENALTY)
+    probs = F.linear(rows, *head).softmax(1)
     return cast(Tensor, ids[smooth(probs, graph, smoothing).argmax(1)].to(clusters))
 
 
@@ -107,6 +107,4 @@ def _smoothed(points: Tensor, neighbours: Tensor, steps: int) -> Tensor:
 def _silhouette(points: Tensor, clusters: Tensor) -> float:
     stride = math.ceil(len(points) / _SCORED_ITEMS)
     points, clusters = points[::stride].cpu(), clusters[::stride].cpu()
-    if not 1 < len(clusters.unique()) < len(points):
-        return -1.0
-    return float(silhouette_score(points.numpy(), clusters.numpy()))
+    return silhouette(torch.cdist(points, points), clusters)

@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.clustering.agreement import agreeing_views, clustered_views, shared_space
-from mvdzoo.clustering.consensus import consensus_partition, filled, likely_count
+from mvdzoo.clustering.consensus import consensus_partition, likely_count
 from mvdzoo.clustering.experts import Experts, cotrain
 from mvdzoo.clustering.kernels import KernelBasis, squared_distances
+from mvdzoo.clustering.neighbours import filled
 from mvdzoo.config import ClustersConfig, EncoderConfig, KernelConfig, ModelConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.encoders.base import PictureEncoder

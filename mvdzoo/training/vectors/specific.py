@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.clustering.components import principal_axes
-from mvdzoo.clustering.consensus import filled
+from mvdzoo.clustering.neighbours import filled
 from mvdzoo.config import VaeConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.decoders.linear import LinearDecoder, LinearDecoders, pooled_probs
