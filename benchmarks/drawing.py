@@ -24,8 +24,8 @@ from torch.nn import functional as F
 
 from mvdzoo import MultiViewDisentangler
 from mvdzoo.data.public import load_public
-from mvdzoo.decoders.generation import targets
 from mvdzoo.evaluation.scores import percent
+from mvdzoo.generation import targets
 from mvdzoo.grids import grid
 from mvdzoo.training import fit
 from mvdzoo.training.drawing import quick_dtype

@@ -15,7 +15,8 @@ from torch.nn import functional as F
 
 from mvdzoo import MultiViewDisentangler
 from mvdzoo.config import PHOTO_DIMS, EncoderConfig, ModelConfig
-from mvdzoo.encoders.pretrained import NON_PHOTOS, SIGLIP
+from mvdzoo.encoders.pretrained import NON_PHOTOS
+from mvdzoo.encoders.towers import SIGLIP
 from mvdzoo.views import PictureView
 from mvdzoo.views.pixels import to_bytes
 
@@ -108,9 +109,9 @@ def main():
             ModelConfig(views, True, EncoderConfig(kind, dim=dim, frozen=True))
         )
         encoder, pictures = model.encoder, non_photos()
-        if hasattr(encoder.own, "emphasis"):
-            encoder.own.emphasis.copy_(emphasis())
-        encoder.own.non_photos.copy_(encoder.semantic(encoder.features(pictures)))
+        if "meaning" in encoder.parts:
+            encoder.emphasis.copy_(emphasis())
+        encoder.non_photos.copy_(encoder.semantic(encoder.features(pictures)))
         pin(kind, model)
 
 

@@ -20,9 +20,8 @@ from mvdzoo.training.folder import RECORD
 
 def pin(name, model):
     """Make `model` the zoo's model of this name, in half precision."""
-    layers, folder = model.own_layers(), WEIGHTS_FOLDER / name
-    state = layers.state_dict()
-    layers.load_state_dict({k: v.half() if v.is_floating_point() else v for k, v in state.items()})
+    state, folder = model.saved_state(), WEIGHTS_FOLDER / name
+    model.load_saved({k: v.half() if v.is_floating_point() else v for k, v in state.items()})
     files = model.checkpoint_files()
     write_together(folder, {file: files[file] for file in (CONFIG, WEIGHTS)})
     entries = registry()

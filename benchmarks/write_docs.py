@@ -15,7 +15,7 @@ import typer
 from common import RESULTS, ROOT
 
 from mvdzoo import MultiViewDisentangler, report
-from mvdzoo.checkpoints.cards import CARD
+from mvdzoo.checkpoints.cards import CARDS_FOLDER, zoo_card
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER, registry
 from mvdzoo.checkpoints.storage import Checkpoint
 from mvdzoo.config import PHOTO_DIMS
@@ -52,7 +52,7 @@ def texts():
     for name in registry():
         card = environment.get_template(f"{name}.md")
         facts = {"name": name, "config": Checkpoint.open(WEIGHTS_FOLDER / name).config}
-        files[WEIGHTS_FOLDER / name / CARD] = card.render(facts)
+        files[zoo_card(name)] = card.render(facts)
     readme = (ROOT / "README.md").read_text("utf-8")
     for first_column, template in (("Model", "zoo.md"), ("Job", "headline.md")):
         before, after = re.split(rf"\| {first_column} \|.*\n(?:\|.*\n)*", readme, maxsplit=1)
@@ -63,7 +63,7 @@ def texts():
 
 def draw_pictures(name, data):
     model, test = MultiViewDisentangler.from_pretrained(name), load_public(name, "test", data)
-    folder = WEIGHTS_FOLDER / name
+    folder = CARDS_FOLDER / name
     report.samples(model).save(folder / "samples.webp", quality=90)
     report.style_swaps(model, test).save(folder / "swaps.webp", quality=90)
     report.traversals(model, cluster=3).save(folder / "traversals.webp", quality=90)

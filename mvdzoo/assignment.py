@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from mvdzoo.clustering.neighbours import support
-from mvdzoo.model import Encoding
+from mvdzoo.inference import Encoding
 
 logger = logging.getLogger("mvdzoo")
 _MANY_UNFAMILIAR = 0.15
@@ -26,7 +26,7 @@ def assign(encoding: Encoding, names: tuple[str, ...], n_clusters: int | None = 
     else:
         from mvdzoo.clustering.grouping import group  # scikit-learn is slow to import
 
-        clusters = group(encoding.consistent, n_clusters, encoding.colour_dim)
+        clusters = group(encoding.grouping_points(), n_clusters)
         sureness = support(encoding.consistent, clusters)
         names = tuple(map(str, range(len(clusters.bincount()))))
     return Assignment(clusters, sureness * encoding.familiarity.nan_to_num(1), names)

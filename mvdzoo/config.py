@@ -15,7 +15,14 @@ from torch import Tensor
 from mvdzoo.fields import require_int
 
 PHOTO_DIMS = {"photos": 1899, "photos-small": 747}  # of the features of these zoo encoders
-ENCODER_KINDS = ("compact", "resnet18", "resnet34", "timm", "kernel", *PHOTO_DIMS)
+ENCODERS = {  # what builds each kind from a model's config, in `mvdzoo.encoders`
+    "compact": "compact:CompactEncoder",
+    "resnet18": "resnet:PaperResNet",
+    "resnet34": "resnet:PaperResNet",
+    "timm": "backbones:timm_encoder",
+    "kernel": "kernel:KernelEncoder",
+    **dict.fromkeys(PHOTO_DIMS, "pretrained:PhotoEncoder"),
+}
 SCALINGS = ("standard", "root", "tf-idf")
 VAE_KINDS = ("plain", "styled")
 SMALLEST_DRAWN_SIZE, MAX_PICTURE_SIZE = 8, 1024
@@ -23,7 +30,7 @@ MAX_VIEWS = 1024
 MAX_CLUSTERS = 10_000
 MAX_WIDTH = 4096
 MAX_VAE_WEIGHTS = 200_000_000
-_CLEARLY_CLOSER = 0.95
+_CLEARLY_CLOSER = 0.95  # a smaller lead over a baseline is within the noise of few pictures
 
 
 def _require_layers(name: str, widths: tuple[int, ...], fewest: int, widest: int) -> None:
@@ -37,8 +44,6 @@ class View(ABC):
     """A kind of input. Each kind is a subclass in `mvdzoo.views`."""
 
     kinds: ClassVar[dict[str, type]] = {}
-    encoder: ClassVar[str]  # "module:name" of what builds an `Encoder` from the model's config
-    decoder: ClassVar[str]  # likewise for this view's VAE, from the config and the view
 
     name: str
     kind: str = field(init=False)
@@ -90,8 +95,8 @@ class EncoderConfig:
     damped: int = 0  # directions that the projection of a photo encoder can shrink
 
     def __post_init__(self) -> None:
-        if self.kind not in ENCODER_KINDS:
-            raise ValueError(f"encoder kind {self.kind!r} is not one of {ENCODER_KINDS}")
+        if self.kind not in ENCODERS:
+            raise ValueError(f"encoder kind {self.kind!r} is not one of {tuple(ENCODERS)}")
         if (self.kind == "timm") != isinstance(self.backbone, str):
             raise ValueError("encoder kind 'timm' goes with a backbone name, and no other does")
         _require_layers("encoder widths", self.widths, 4, 512)

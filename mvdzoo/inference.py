@@ -1,25 +1,52 @@
 """A model's pass over some input. It never changes the model, so threads can share one."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from mvdzoo.chunks import Rows, in_chunks, rows_at_once
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.encoders.base import Encoder
+from mvdzoo.encoders.parts import Parts
 from mvdzoo.network import DisentanglerNetwork
 
 Layers = TypeVar("Layers", bound=nn.Module)
+KnownFeatures = Callable[[Tensor], Batch]  # from item indices to their features
+
+
+@dataclass(frozen=True)
+class Encoding:
+    consistent: Tensor
+    probs: Tensor  # [N, 0] if the model has no fixed clusters
+    specific: dict[str, Tensor]  # empty if it has no specific code
+    familiarity: Tensor
+    parts: Parts  # of the consistent code
+    by_view: Batch | None = None  # each view's own code, without the cluster's direction
+
+    def grouping_points(self) -> Tensor:
+        """Unit vectors, among which the items are grouped."""
+        weighed = partial(self.parts.weighed, job="grouping")
+        return in_chunks(weighed, self.parts.dim, self.consistent)
 
 
 class Inference:
     """Yields each batch of prepared values with its features per view. Use it under `no_grad`."""
 
-    def __init__(self, network: DisentanglerNetwork, x: Any, progress: bool = False) -> None:
-        self.network = for_inference(network)
+    def __init__(
+        self,
+        network: DisentanglerNetwork,
+        x: Any,
+        progress: bool = False,
+        known: KnownFeatures | None = None,
+    ) -> None:
+        """`known` features spare reading and encoding, but give no specific codes."""
+        self.network, self._known = for_inference(network), known
         self.inputs = x if isinstance(x, Inputs) else Inputs(x, network.config)
         self._title = "encoding" if progress else None
 
@@ -28,15 +55,58 @@ class Inference:
         return len(self.inputs)
 
     def __iter__(self) -> Iterator[tuple[Batch, Batch]]:
-        return ((batch, self.network.encoder.encode(batch)) for batch in self.batches())
+        if self._known is None:
+            return ((batch, self.network.encoder.encode(batch)) for batch in self.batches())
+        device, footprint = (
+            self.network.device,
+            self.network.encoder.parts.dim * len(self.inputs.view_names),
+        )
+        blocks = torch.arange(len(self), device=device).split(rows_at_once(footprint, device))
+        return (
+            (Batch({}, features.present[:, :0]), features) for features in map(self._known, blocks)
+        )
 
     def batches(self) -> Iterator[Batch]:
         """The prepared values alone."""
-        width = self.network.encoder.footprint // self.network.encoder.chunks_per_batch
-        return self.inputs.batches(self.network.device, width, self._title)
+        footprint = self.network.encoder.footprint // self.network.encoder.chunks_per_batch
+        return self.inputs.batches(self.network.device, footprint, self._title)
+
+    def features(self) -> Iterator[Batch]:
+        return (features for _, features in self)
 
     def item_features(self) -> Iterator[Tensor]:
         return (features.mean() for _, features in self)
+
+    @torch.no_grad()
+    def encode(
+        self, *, specific: bool = False, familiarity: bool = False, by_view: bool = False
+    ) -> Encoding:
+        network, clusters, decoders = self.network, self.network.clusters, self.network.decoders
+        consistent, probs, familiar = (Rows(len(self)) for _ in range(3))
+        latents: dict[str, Rows] = {}
+        view_codes = []
+        for batch, features in self:
+            shared = features.mean()
+            consistent.add(network.consistent(features))
+            probs.add(batch_probs := clusters.probs(shared) if clusters else shared[:, :0])
+            familiar.add(network.familiarity_of(features) if familiarity else shared[:, :0])
+            if by_view:
+                view_codes.append(network.projection.by_view(features))
+            if specific:
+                found = (
+                    decoders.latents(batch, batch_probs.argmax(1))
+                    if decoders
+                    else network.encoder.specific(batch, features)
+                )
+                for view in found.values:
+                    latents.setdefault(view, Rows(len(self))).add(found.spread(view))
+        codes = {view: rows.tensor for view, rows in latents.items()}
+        if decoders:  # a flow is many small operations, so it runs once and not per batch
+            ids = probs.tensor.argmax(1)
+            codes = {view: decoders.specific(view, rows, ids) for view, rows in codes.items()}
+        views = Batch.join(view_codes) if by_view else None
+        parts = network.projection.parts
+        return Encoding(consistent.tensor, probs.tensor, codes, familiar.tensor, parts, views)
 
 
 def for_inference(network: DisentanglerNetwork) -> DisentanglerNetwork:

@@ -1,7 +1,7 @@
 """The model that users hold."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,25 +9,16 @@ import torch
 from torch import Tensor
 from typing_extensions import Self
 
+from mvdzoo import generation
 from mvdzoo.checkpoints.sources import locate
 from mvdzoo.checkpoints.storage import checkpoint_files, write_checkpoint
-from mvdzoo.chunks import Rows, join
+from mvdzoo.chunks import join
 from mvdzoo.clustering.mismatch import suspicions
 from mvdzoo.data.batch import Batch
-from mvdzoo.decoders import generation
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
-from mvdzoo.inference import Inference, for_inference
+from mvdzoo.inference import Encoding, Inference, for_inference
 from mvdzoo.network import DisentanglerNetwork
-
-
-@dataclass(frozen=True)
-class Encoding:
-    consistent: Tensor
-    probs: Tensor  # [N, 0] if the model has no fixed clusters
-    specific: dict[str, Tensor]  # empty if it has no specific code
-    familiarity: Tensor
-    colour_dim: int = 0  # the last numbers of a photo model's consistent code describe colour
 
 
 class MultiViewDisentangler(DisentanglerNetwork):
@@ -41,7 +32,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
 
     card: str | None = None
     source: str | Path | None = None  # the name it was loaded by, or its folder; galleries keep it
-    revision: str | None = None
+    revision: str | None = None  # the commit, if it came from a Hub repo
     show_progress = False  # draw a bar on stderr during long calls
 
     @classmethod
@@ -53,8 +44,8 @@ class MultiViewDisentangler(DisentanglerNetwork):
         checkpoint = locate(source, revision)
         with torch.random.fork_rng(devices=[]):  # loading must not shift the caller's numbers
             model = cls(checkpoint.config)
-        checkpoint.load_into(model.own_layers())
-        model.card, model.revision = checkpoint.card(), revision
+        checkpoint.load_into(model.load_saved)
+        model.card, model.revision = checkpoint.card(), checkpoint.commit
         folder = Path(source).expanduser().resolve()
         model.source = folder if folder == checkpoint.folder.resolve() else str(source)
         return model.to(target).eval()
@@ -88,16 +79,16 @@ class MultiViewDisentangler(DisentanglerNetwork):
     def encode_consistent(self, x: Any) -> Tensor:
         """[N, D]: what the views share. Compare items by cosine similarity."""
         items = Inference(self, x, self.show_progress)
-        return join(map(items.network.consistent, items.item_features()), len(items))
+        return join(map(items.network.consistent, items.features()), len(items))
 
     def encode_specific(self, x: Any) -> dict[str, Tensor]:
         """{view: [N, d]}: what only that view has. Rows are NaN where the view is missing.
 
-        A photo model without decoders gives a pose code: what each picture has beyond its item.
+        A photo model without decoders gives a code of each picture's pose and layout.
         """
-        if not self.config.encoder.of_photos:
+        if not self.encoder.specific_dim:
             self.require_decoders()
-        return self._encode(x, specific=True, familiarity=False).specific
+        return Inference(self, x, self.show_progress).encode(specific=True).specific
 
     @torch.no_grad()
     def cluster(self, x: Any, n_clusters: int | None = None) -> Tensor:
@@ -105,11 +96,11 @@ class MultiViewDisentangler(DisentanglerNetwork):
 
         With `n_clusters`, or without fixed clusters, these items are grouped among themselves.
         """
+        items = Inference(self, x, self.show_progress)
         if n_clusters is not None or self.clusters is None:
             from mvdzoo.clustering.grouping import group  # scikit-learn is slow to import
 
-            return group(self.encode_consistent(x), n_clusters, self.code_colour_dim)
-        items = Inference(self, x, self.show_progress)
+            return group(items.encode().grouping_points(), n_clusters)
         return join(map(items.network.require_clusters().ids, items.item_features()), len(items))
 
     @torch.no_grad()
@@ -122,7 +113,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
     def familiarity(self, x: Any) -> Tensor:
         """[N] in 0..1: below 0.5, an item is unlike what the model was trained on."""
         items = Inference(self, x, self.show_progress)
-        return join((items.network.familiarity_of(features) for _, features in items), len(items))
+        return join(map(items.network.familiarity_of, items.features()), len(items))
 
     @torch.no_grad()
     def mismatch(self, x: Any) -> dict[str, Tensor]:
@@ -131,44 +122,14 @@ class MultiViewDisentangler(DisentanglerNetwork):
         It is NaN where the view is missing, and 0 for an item's only view.
         """
         items = Inference(self, x, self.show_progress)
-        project = items.network.projection
-        codes = Batch.join([features.map(lambda _, f: project(f)) for _, features in items])
+        codes = Batch.join(list(map(items.network.projection.by_view, items.features())))
         found = suspicions(codes.values, codes.present)
         margins = codes.map(lambda view, _: found[view].margin)
         return {view: margins.spread(view) for view in margins.values}
 
     def encode(self, x: Any, *, specific: bool = True) -> Encoding:
         """The codes, the cluster probabilities and the familiarity, from one pass."""
-        return self._encode(x, specific=specific, familiarity=True)
-
-    @torch.no_grad()
-    def _encode(self, x: Any, *, specific: bool, familiarity: bool) -> Encoding:
-        items = Inference(self, x, self.show_progress)
-        network, clusters = items.network, items.network.clusters
-        decoders = network.decoders if specific else None
-        poses = specific and network.config.encoder.of_photos
-        consistent, probs, familiar = (Rows(len(items)) for _ in range(3))
-        latents = {view: Rows(len(items)) for view in items.inputs.view_names}
-        for batch, features in items:
-            shared = features.mean()
-            consistent.add(network.consistent(shared))
-            probs.add(batch_probs := clusters.probs(shared) if clusters else shared[:, :0])
-            familiar.add(network.familiarity_of(features) if familiarity else shared[:, :0])
-            if decoders or poses:
-                found = (
-                    decoders.latents(batch, batch_probs.argmax(1))
-                    if decoders
-                    else network.poses(batch, features)
-                )
-                for view, rows in latents.items():
-                    rows.add(found.spread(view))
-        codes = {view: rows.tensor for view, rows in latents.items()} if poses else {}
-        if decoders:  # the flow is many small operations, so it runs once and not per batch
-            ids = probs.tensor.argmax(1)
-            codes = {v: decoders.specific(v, rows.tensor, ids) for v, rows in latents.items()}
-        return Encoding(
-            consistent.tensor, probs.tensor, codes, familiar.tensor, self.code_colour_dim
-        )
+        return Inference(self, x, self.show_progress).encode(specific=specific, familiarity=True)
 
     @torch.no_grad()
     def generate(
@@ -208,4 +169,4 @@ class MultiViewDisentangler(DisentanglerNetwork):
 
     def checkpoint_files(self) -> dict[str, bytes]:
         """What `save_pretrained` writes, by file name."""
-        return checkpoint_files(self.config, self.own_layers().state_dict(), self.card)
+        return checkpoint_files(self.config, self.saved_state(), self.card)

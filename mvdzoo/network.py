@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pkgutil import resolve_name
 from typing import cast
 
 import torch
@@ -11,25 +10,19 @@ from torch import Tensor, nn
 
 from mvdzoo.config import ClustersConfig, ModelConfig, VaeConfig
 from mvdzoo.data.batch import Batch
-from mvdzoo.decoders.linear import LinearDecoders
-from mvdzoo.decoders.pictures import Decoders
+from mvdzoo.decoders.base import Decoders
 from mvdzoo.encoders.base import Encoder
 from mvdzoo.encoders.clusters import Clusters
-from mvdzoo.encoders.damping import Damping
-from mvdzoo.encoders.kernel import KernelEncoder
-from mvdzoo.encoders.layout import describe_pose
+from mvdzoo.encoders.frozen import load_saved, saved_state
+from mvdzoo.encoders.registry import build_encoder
 
 
 class DisentanglerNetwork(nn.Module):
     def __init__(self, config: ModelConfig, encoder: Encoder | None = None) -> None:
         super().__init__()
         self.config = config
-        leading = (config.vector_views or config.views)[0]
-        self.encoder: Encoder = encoder or resolve_name(leading.encoder)(config)
-        dim, settings = self.encoder.dim, config.encoder
-        self.projection: nn.Linear | Damping = (
-            Damping(dim, settings.damped) if settings.of_photos else nn.Linear(dim, settings.dim)
-        )
+        self.encoder = encoder or build_encoder(config)
+        self.projection = self.encoder.build_projection(config)
         self.clusters: Clusters | None = None
         self.decoders: Decoders | None = None
         if config.clusters:
@@ -41,21 +34,14 @@ class DisentanglerNetwork(nn.Module):
     def device(self) -> torch.device:
         return self.projection.weight.device
 
-    @property
-    def code_colour_dim(self) -> int:
-        """How many of the consistent code's last numbers describe colour alone."""
-        return self.encoder.colour_dim if self.config.encoder.of_photos else 0
-
     def add_clusters(self, settings: ClustersConfig) -> Clusters:
         self.config = replace(self.config, clusters=settings)
-        self.clusters = Clusters(
-            self.config, self.encoder.dim, self.encoder.dim - self.encoder.colour_dim
-        )
+        self.clusters = Clusters(self.config, self.encoder)
         return self.clusters.to(self.device)
 
     def add_decoders(self, settings: VaeConfig) -> Decoders:
         self.config = replace(self.config, vae=settings)
-        self.decoders = (LinearDecoders if self.config.kernels else Decoders)(self.config)
+        self.decoders = self.encoder.build_decoders(self.config)
         return self.decoders.to(self.device)
 
     def require_clusters(self) -> Clusters:
@@ -74,41 +60,36 @@ class DisentanglerNetwork(nn.Module):
             )
         return self.decoders
 
-    def consistent(self, features: Tensor) -> Tensor:
+    def consistent(self, features: Batch) -> Tensor:
         projected = cast(Tensor, self.projection(features))
-        return self.clusters.consistent(projected, features) if self.clusters else projected
+        return self.clusters.consistent(projected, features.mean()) if self.clusters else projected
 
-    def poses(self, pictures: Batch, features: Batch) -> Batch:
-        """What each picture's pose has beyond the mean of its item's."""
-        semantic = features.map(lambda _, rows: self.encoder.semantic(rows)).values
-        poses = pictures.map(lambda view, rows: describe_pose(rows, semantic[view]))
-        shared = poses.mean()
-        return poses.map(lambda view, rows: rows - poses.select(view, shared))
+    def consistent_by_view(self, features: Batch) -> Batch:
+        """Each view's consistent code, as if it were its item's only one."""
+        return features.map(lambda view, rows: self.consistent(Batch.whole({view: rows})))
 
     def familiarity_of(self, features: Batch) -> Tensor:
         """NaN if the model did not store what its training data looked like."""
-        if isinstance(self.encoder, KernelEncoder):
-            return self.encoder.familiarity(features.mean())
         if self.clusters is None or self.clusters.familiarity is None:
-            return features.map(lambda _, x: self.encoder.familiarity(x)[:, None]).mean()[:, 0]
+            return self.encoder.familiarity(features)
         points = features.map(lambda _, rows: self.encoder.semantic(rows))
         return cast(Tensor, self.clusters.familiarity(points, self.config.vae_index))
 
     def fingerprint(self) -> str:
         """Of the weights that decide the consistent code."""
-        layers, digest = [self.encoder.own_layers(), self.projection], hashlib.sha256()
+        layers, digest = [self.encoder, self.projection], hashlib.sha256()
         if self.clusters is not None and self.clusters.code_weight is not None:
             layers.append(self.clusters.head)
-        for tensor in (tensor for layer in layers for tensor in layer.state_dict().values()):
+        for tensor in (tensor for layer in layers for tensor in saved_state(layer).values()):
             digest.update(tensor.float().cpu().contiguous().numpy())
         return digest.hexdigest()
 
-    def own_layers(self) -> nn.Module:
-        """The same layers, less a frozen backbone: what a checkpoint holds."""
-        layers = nn.Module()
-        for name, child in self.named_children():
-            layers.add_module(name, self.encoder.own_layers() if child is self.encoder else child)
-        return layers
+    def saved_state(self) -> dict[str, Tensor]:
+        """What a checkpoint holds: every tensor but those that are still as the Hub has them."""
+        return saved_state(self)
+
+    def load_saved(self, tensors: Mapping[str, Tensor]) -> None:
+        load_saved(self, tensors)
 
     def forward(self, x: Mapping[str, Tensor] | Sequence[Tensor] | Tensor) -> dict[str, Tensor]:
         """`consistent`, and where the model has them `logits` and `specific_<view>`.
@@ -121,10 +102,10 @@ class DisentanglerNetwork(nn.Module):
         elif not isinstance(x, Mapping):
             x = dict(zip((view.name for view in self.config.views), x, strict=True))
         batch = Batch.whole({view: values.to(self.projection.weight) for view, values in x.items()})
-        features = batch.map(self.encoder.trace).mean()
+        features = batch.map(self.encoder.trace)
         outputs = {"consistent": self.consistent(features)}
         if self.clusters is not None:
-            outputs["logits"] = self.clusters.head(features)
+            outputs["logits"] = self.clusters.head(features.mean())
         if self.decoders is not None:
             clusters = outputs["logits"].argmax(1)
             for view, values in batch.values.items():

@@ -17,8 +17,8 @@ from mvdzoo.training import Recipe, fitting, load_recipe, loop, perceptual
 from mvdzoo.training.losses import hinge_loss, perceptual_distance
 from mvdzoo.training.muon import orthogonalised
 from mvdzoo.training.recipe import Schedule
-from mvdzoo.training.stages import carrying, specific
-from mvdzoo.training.stages.prior import fit_prior
+from mvdzoo.training.stages import specific, translation
+from mvdzoo.training.stages.latents import fit_prior
 from mvdzoo.training.view_pictures import held_out
 from mvdzoo.views import PictureView
 
@@ -117,7 +117,7 @@ def test_no_decoder_sees_a_held_out_item(monkeypatch):
         slots = store.slots[objective.pairs[:, 0]] if name == "carrying" else objective.slots
         seen.update(slots.flatten().tolist())
 
-    styled, carried = specific.Styled, carrying.Carrying
+    styled, carried = specific.Styled, translation.Translation
     monkeypatch.setattr(specific, "Styled", lambda t, p: spy("vae", t, p) or styled(t, p))
     monkeypatch.setattr(
         carrying, "Carrying", lambda t, *a: spy("carrying", t, made := carried(t, *a)) or made
@@ -173,8 +173,8 @@ def test_every_size_is_drawn_and_carried(size, channels):
 
 
 def test_pairs_that_line_up_or_differ_in_colour_are_recognised(monkeypatch):
-    made, real = [], carrying.Carrying
-    monkeypatch.setattr(carrying, "Carrying", lambda *a: made.append(real(*a)) or made[-1])
+    made, real = [], translation.Translation
+    monkeypatch.setattr(translation, "Translation", lambda *a: made.append(real(*a)) or made[-1])
     front = shirts(16)["front"]
     swatch = front.mean((2, 3), keepdim=True).expand_as(front)
     fit({"photo": front, "depth": 1 - front.mean(1, keepdim=True), "swatch": swatch})

@@ -64,6 +64,18 @@ with pytest.raises(FileNotFoundError, match="v9"): load("ann/model", revision="v
     assert client(both + failures, HF_HUB_OFFLINE=1) == ["20", "10"]
 
 
+def test_a_damaged_cache_is_mended_and_the_commit_is_kept(hub, client):
+    commit = hub.commit("ann/model", zoo_files("edge-mnist"))
+    script = """
+import os, pathlib
+print(load("ann/model").revision)
+for name in ("model.safetensors", "config.json"):
+    next(pathlib.Path(os.environ["HF_HOME"]).rglob(name)).write_bytes(b"cut short")
+    print(load("ann/model").n_clusters)
+"""
+    assert client(script) == [commit, "10", "10"]
+
+
 def test_push_is_private_and_replaces_nothing_unasked(hub, client):
     hub.commit("ann/curated", {"README.md": b"curated"})
     hub.commit("ann/public", {})
@@ -130,11 +142,12 @@ def test_the_published_zoo_must_match_its_pins(hub, client):
     for repo in hub.commits:
         assert_sound_card(hub.files(repo))
     assert set(hub.commits) == {f"team/{name}" for name in list_models()}
-    assert {"README.md", "samples.webp"} <= set(hub.files("team/coil-20"))
+    assert {"README.md", "coil-20/samples.webp"} <= set(hub.files("team/coil-20"))
     hub.commit("team/edge-fmnist", zoo_files("edge-mnist"))
     script = """
 print(load("coil-20").n_clusters)
-with pytest.raises(ValueError, match="SHA-256"): load("edge-fmnist")
+print(load("edge-fmnist").cluster_names[1])  # another release's model is not taken for it
+with pytest.raises(ValueError, match="SHA-256"): load("edge-fmnist", revision="main")
 """
-    assert client(script, MVDZOO_HUB_NAMESPACE="team") == ["20"]
+    assert client(script, MVDZOO_HUB_NAMESPACE="team") == ["20", "trouser"]
     assert "model.safetensors" in hub.downloads

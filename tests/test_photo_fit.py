@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from mvdzoo import Gallery, MultiViewDisentangler
 from mvdzoo.encoders.damping import Damping
+from mvdzoo.encoders.parts import Part, Parts
 from mvdzoo.training import fit
 from mvdzoo.training.damping import fit_damping
 
@@ -24,12 +25,12 @@ def pictures(seed, varying, strength=12.0):
 
 @torch.no_grad()
 def recall(projection, rows):
-    codes = F.normalize(projection(rows))
+    codes = F.normalize(projection.transform(rows))
     return ((codes[ITEMS:] @ codes[:ITEMS].T).argmax(1) == OWNERS[ITEMS:]).float().mean()
 
 
 def test_damping_helps_new_items_and_a_second_fit_keeps_the_first():
-    projection, first, second = Damping(DIM, 16), [0, 1, 2], [3, 4, 5]
+    projection, first, second = Damping(Parts(Part("look", DIM)), 16), [0, 1, 2], [3, 4, 5]
     untrained = recall(projection, pictures(1, first))
     assert fit_damping(projection, pictures(0, first), OWNERS)
     fitted = recall(projection, pictures(1, first))
@@ -44,7 +45,7 @@ def test_damping_that_would_hurt_new_items_is_dropped():
     torch.manual_seed(0)
     rows = 0.3 * torch.randn(len(OWNERS), 1500)
     rows[:, :4] += 3 * torch.randn(ITEMS, 4)[OWNERS] + torch.randn(len(OWNERS), 4)
-    projection = Damping(1500, 16)
+    projection = Damping(Parts(Part("look", 1500)), 16)
     projection.bias.data[0] = 1e-6  # as if a base had chosen the centre
     assert fit_damping(projection, rows, OWNERS) is None
     assert not projection.weight.any()
@@ -64,7 +65,7 @@ def test_fit_starts_from_a_photo_model_and_continues_from_its_result(tmp_path):
     )
     assert "dinov2" in (tmp_path / "README.md").read_text()
     loaded = MultiViewDisentangler.from_pretrained(tmp_path)
-    assert loaded.encoder.own.non_photos.any()
+    assert loaded.encoder.non_photos.any()
     torch.testing.assert_close(loaded.encode_consistent(views), model.encode_consistent(views))
 
     gallery = Gallery(model)

@@ -72,14 +72,13 @@ def test_a_code_depends_on_neither_batch_nor_view_names_nor_precision(
 
 @pytest.mark.backbone
 @pytest.mark.public_data
-def test_the_pose_code_is_what_a_picture_has_beyond_its_item(small, groceries):
+def test_the_pose_code_comes_from_one_picture_alone(small, groceries):
     catalogue, phone = groceries
     encoding = small.encode({"studio": catalogue[:2], "shelf": [phone[0], None]})
     studio, shelf = encoding.specific["studio"], encoding.specific["shelf"]
-    assert studio.shape == (2, 256)
-    assert studio[0].norm() > 0.2
-    assert not studio[1].any()
-    torch.testing.assert_close(studio[0], -shelf[0])
+    assert studio.shape[1] <= 512
+    assert F.cosine_similarity(studio[:1], small.encode_specific(catalogue[0])["image"]) > 0.999
+    assert F.cosine_similarity(studio[0], studio[1], 0) < 0.9
     assert shelf[1].isnan().all()
     assert small.encode_specific({"a": catalogue[:1], "b": [None]})["b"].isnan().all()
     with pytest.raises(ValueError, match="no decoders"):

@@ -9,12 +9,12 @@ import torch
 from helpers import ROOT, accuracy, pil, save
 from hypothesis import given
 from hypothesis import strategies as st
+from mvdzoo.training.planning import plan_config, survey
 from PIL import Image, ImageOps
 from scipy import ndimage
 from sklearn.datasets import load_digits
 
 from mvdzoo.data import read_dataset
-from mvdzoo.training.planning import plan_config, survey
 from mvdzoo.training.recipe import Recipe
 from mvdzoo.views.framing import in_frame
 from mvdzoo.views.picture import PictureView, edge_view

@@ -24,9 +24,9 @@ from mvdzoo.evaluation import clustering_scores
 from mvdzoo.training import Recipe, fitting, load_recipe, loop, run
 from mvdzoo.training.augment import augment
 from mvdzoo.training.features import Features
-from mvdzoo.training.pen import rewrite
-from mvdzoo.training.recipe import DECODER_STAGES, RECIPES_FOLDER, Augmentation, Schedule
+from mvdzoo.training.recipe import DECODER_STAGES, Augmentation, Schedule
 from mvdzoo.training.stages import clustering
+from mvdzoo.zoo.pen import rewrite
 
 STAGE_ONE = Recipe().without(*DECODER_STAGES)
 load = MultiViewDisentangler.from_pretrained
@@ -256,9 +256,7 @@ def test_fine_tuning_to_other_views_and_clusters(few):
     assert tuned.generate([3]).keys() == views.keys()
 
 
-@pytest.mark.parametrize(
-    "name", [path.stem for path in sorted(RECIPES_FOLDER.glob("paper-*"))] + ["mvc-10"]
-)
+@pytest.mark.parametrize("name", ["paper-resnet18", "paper-resnet34", "mvc-10"])
 def test_the_papers_settings_run(name):
     recipe = replace(load_recipe(name).scaled(1e-9), size=16, frames={})
     pictures = torch.rand(3, 6, 3, 32, 32)

@@ -8,6 +8,9 @@ from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
 from mvdzoo.config import EncoderConfig, ModelConfig
 
 CARD = "README.md"
+# A wheel has them inside the package, and a clone beside it.
+_PACKAGED = WEIGHTS_FOLDER.with_name("model_cards")
+CARDS_FOLDER = _PACKAGED if _PACKAGED.is_dir() else _PACKAGED.parents[1] / _PACKAGED.name
 _TEXT = """\
 ---
 library_name: mvdzoo
@@ -58,6 +61,10 @@ def default_card(config: ModelConfig) -> str:
     return stamped(text)
 
 
+def zoo_card(name: str) -> Path:
+    return CARDS_FOLDER / f"{name}.md"
+
+
 def read_card(path: Path) -> str | None:
     return path.read_text("utf-8", errors="replace") if path.is_file() else None
 
@@ -70,7 +77,7 @@ def is_generated(text: str) -> bool:
     """Whether a card is still as mvdzoo wrote it, for this model or any other."""
     if stamp := _STAMP.search(text):
         return stamp[1] == _digest(text[: stamp.start()])
-    in_zoo = (read_card(path) for path in WEIGHTS_FOLDER.glob(f"*/{CARD}"))
+    in_zoo = (read_card(path) for path in CARDS_FOLDER.glob("*.md"))
     return _digest(_FORMAT_1_SENTENCE.sub("", text)) in _FORMAT_1_DIGESTS or text in in_zoo
 
 
@@ -82,8 +89,11 @@ def for_copy(text: str) -> str:
 def _base_model(encoder: EncoderConfig) -> str:
     """The header's line. A photo encoder is named after the zoo model whose card lists its own."""
     if encoder.backbone:
-        return f"base_model: timm/{encoder.backbone}\n"
-    lines = (read_card(WEIGHTS_FOLDER / encoder.kind / CARD) or "").splitlines(keepends=True)
+        import timm  # the model has loaded it
+
+        repo = getattr(timm.get_pretrained_cfg(encoder.backbone), "hf_hub_id", None)
+        return f"base_model: {repo}\n" if repo else ""
+    lines = (read_card(zoo_card(encoder.kind)) or "").splitlines(keepends=True)
     return next((line for line in lines if line.startswith("base_model:")), "")
 
 

@@ -1,8 +1,10 @@
 """Downloads from and uploads to the Hugging Face Hub."""
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 from huggingface_hub import CommitOperationAdd, HfApi, hf_hub_download
 from huggingface_hub.errors import (
@@ -11,29 +13,50 @@ from huggingface_hub.errors import (
     RevisionNotFoundError,
 )
 
-from mvdzoo.checkpoints.cards import CARD, is_generated, read_card, stamped
-from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER, list_models
-from mvdzoo.checkpoints.storage import CONFIG, WEIGHTS
+from mvdzoo.checkpoints.cards import CARD, is_generated, read_card
+from mvdzoo.checkpoints.storage import CONFIG, WEIGHTS, require_hash
 
 _NOT_FOUND = (EntryNotFoundError, RepositoryNotFoundError, RevisionNotFoundError)
 
 
-def download_file(repo: str, name: str, revision: str | None) -> Path:
+def download_file(repo: str, name: str, revision: str | None, sha256: str | None = None) -> Path:
     """The cached file. Its folder is named after the commit that it came from."""
-    with _failing_as(f"Cannot get {name} from the Hub repo {repo!r} at {revision or 'main'!r}"):
-        return Path(hf_hub_download(repo, name, revision=revision))
+    return _checked(repo, name, revision, lambda path: sha256 and require_hash(path, sha256))
+
+
+def _checked(repo: str, name: str, revision: str | None, check: Callable[[Path], object]) -> Path:
+    """The client trusts its cache, so a file that fails `check` is fetched once more, by force."""
+
+    def fetch(force: bool) -> Path:
+        with _failing_as(f"Cannot get {name} from the Hub repo {repo!r} at {revision or 'main'!r}"):
+            path = Path(hf_hub_download(repo, name, revision=revision, force_download=force))
+        check(path)
+        return path
+
+    try:
+        return fetch(force=False)
+    except ValueError:
+        return fetch(force=True)
 
 
 def download(repo: str, revision: str | None) -> Path:
     """A folder with the checkpoint's files, all from one commit."""
     try:
-        folder = download_file(repo, CONFIG, revision).parent
+        config = _checked(repo, CONFIG, revision, _weights_hash)
     except FileNotFoundError as error:
         raise FileNotFoundError(f"There is no folder {repo!r} here. {error}") from error
-    download_file(repo, WEIGHTS, folder.name)
+    folder = config.parent
+    download_file(repo, WEIGHTS, folder.name, _weights_hash(config))
     with suppress(FileNotFoundError):  # a model needs no card
         download_file(repo, CARD, folder.name)
     return folder
+
+
+def _weights_hash(config: Path) -> str | None:
+    try:
+        return cast(str | None, json.loads(config.read_bytes()).get("weights_sha256"))
+    except (ValueError, AttributeError) as error:
+        raise ValueError(f"{config} cannot be used: {error}.") from error
 
 
 def upload(
@@ -62,17 +85,6 @@ def upload(
         additions = [CommitOperationAdd(name, content) for name, content in files.items()]
         api.create_commit(url.repo_id, additions, commit_message="Upload mvdzoo model")
     return str(url)
-
-
-def publish_zoo(namespace: str, *, private: bool = False, overwrite: bool = False) -> list[str]:
-    """Upload every zoo model, with its card and pictures, to `namespace/<name>`."""
-    urls = []
-    for name in list_models():
-        files = {path.name: path.read_bytes() for path in (WEIGHTS_FOLDER / name).iterdir()}
-        files[CARD] = stamped(files[CARD].decode()).encode()
-        repo = f"{namespace}/{name}"
-        urls.append(upload(files, repo, private=private, overwrite=overwrite, token=None))
-    return urls
 
 
 @contextmanager

@@ -4,13 +4,13 @@ from typing import Any
 
 from torch import Tensor
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _FORMAT_1_HOMES = {"head": "clusters.", "vaes": "decoders.", "completer": "decoders."}
 
 
 def migrate_config(fields: dict[str, Any], version: Any) -> dict[str, Any]:
-    """Whatever format 2 added defaults to how format 1 behaved."""
-    if version not in (1, FORMAT_VERSION):
+    """Whatever a format added defaults to how the earlier ones behaved."""
+    if version not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
             f"it has format version {version}, and this release reads up to version "
             f"{FORMAT_VERSION}. Upgrade mvdzoo"
@@ -24,5 +24,9 @@ def migrate_config(fields: dict[str, Any], version: Any) -> dict[str, Any]:
 
 def migrate_tensors(tensors: dict[str, Tensor], version: int) -> dict[str, Tensor]:
     if version == 1:
-        return {_FORMAT_1_HOMES.get(k.partition(".")[0], "") + k: v for k, v in tensors.items()}
+        tensors = {_FORMAT_1_HOMES.get(k.partition(".")[0], "") + k: v for k, v in tensors.items()}
+    if version <= 2:
+        tensors = {
+            k.replace("decoders.carrier.", "decoders.translator."): v for k, v in tensors.items()
+        }
     return tensors

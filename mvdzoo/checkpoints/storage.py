@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 import mvdzoo.views  # noqa: F401 (it makes the kinds of view known)
 from mvdzoo.checkpoints.cards import CARD, default_card, for_copy, is_generated, read_card
@@ -40,6 +40,8 @@ class Checkpoint:
     config: ModelConfig
     weights_sha256: str
     version: int
+    commit: str | None = None  # if it came from a Hub repo
+    card_file: Path | None = None  # if it is not in the folder
 
     @classmethod
     def open(cls, folder: Path) -> "Checkpoint":
@@ -57,14 +59,13 @@ class Checkpoint:
         return cls(folder, config, sha256, version)
 
     def card(self) -> str | None:
-        return read_card(current(self.folder, CARD))
+        return read_card(self.card_file or current(self.folder, CARD))
 
-    def load_into(self, module: nn.Module) -> None:
-        """Fill every tensor of `module`, or fail."""
+    def load_into(self, load: Callable[[dict[str, Tensor]], None]) -> None:
         path = current(self.folder, WEIGHTS)
         try:
             tensors = migrate_tensors(safetensors.torch.load_file(path), self.version)
-            module.load_state_dict(tensors, strict=True)
+            load(tensors)
         except safetensors.SafetensorError as error:
             raise ValueError(f"{path} is truncated or corrupt ({error}). {_FIX}") from error
         except RuntimeError as error:

@@ -22,7 +22,7 @@ def command(
     Existing files are never replaced.
     """
     from mvdzoo.data.inputs import Inputs
-    from mvdzoo.decoders.generation import incomplete_views
+    from mvdzoo.generation import incomplete_views
     from mvdzoo.grids import save_image, to_image
     from mvdzoo.views import VectorView
 

@@ -23,7 +23,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace a model that is 
 Groups = Annotated[
     int | None, Option("--n-clusters", "-k", help="Group these items among themselves.")
 ]
-Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Seed = Annotated[int, Option(help="On one CPU, the same seed gives the same result.")]
 
 _MODEL_FILES = ("config.json", "model.safetensors", "README.md", "training.json")
 _NAMES_OR_PATHS = ("model", "base", "recipe")

@@ -13,6 +13,6 @@ def command(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Upload the zoo, with its cards, to the Hugging Face Hub."""
-    from mvdzoo.checkpoints.hub import publish_zoo
+    from mvdzoo.zoo.publish import publish_zoo
 
     echo("\n".join(publish_zoo(namespace, private=private, overwrite=overwrite)))

@@ -1,26 +1,35 @@
 """The decoders of a model with feature-vector views: Gaussians around each cluster's mean."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor, nn
+from typing_extensions import Self
 
-from mvdzoo.chunks import Rows
 from mvdzoo.config import ModelConfig, View
 from mvdzoo.data.batch import Batch
-from mvdzoo.decoders.pictures import Decoders
-from mvdzoo.decoders.vae import ViewVae
-from mvdzoo.encoders.kernel import OWN_DIM, FullPrecision
+from mvdzoo.decoders.base import Decoders, ViewDecoder
 from mvdzoo.views.pixels import resize, to_floats
 
+if TYPE_CHECKING:
+    from mvdzoo.inference import Inference
+
+OWN_DIM = 128  # kernel components that describe a view by itself, for `complete`
 _MOST_COMPONENTS = 256
 _MOST_AXIS_NUMBERS = 4_000_000  # per view, so that very wide views keep the checkpoint small
 _JOINT_WIDTH = 2400  # of all views' descriptions together
 _KEPT_PATTERNS = 256
-_MOST_VALUES = 2**31
+
+
+class FullPrecision(nn.Module):
+    """Layers that follow a model to its device, but stay float32: users' units overflow half."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        super()._apply(lambda x: x.to(fn(x).device), recurse)  # type: ignore[no-untyped-call]
+        return self
 
 
 def pooled_probs(logits: Tensor, n_views: Tensor | int) -> Tensor:
@@ -28,7 +37,7 @@ def pooled_probs(logits: Tensor, n_views: Tensor | int) -> Tensor:
     return (logits * n_views**0.5).softmax(1)
 
 
-class LinearDecoder(FullPrecision, ViewVae):
+class LinearDecoder(FullPrecision, ViewDecoder):
     """One view's principal components, and its specific code: the leading ones of what is left
     once the cluster's mean is taken out, at unit variance."""
 
@@ -38,14 +47,14 @@ class LinearDecoder(FullPrecision, ViewVae):
         assert config.clusters is not None
         side, self.dim = config.vae.size, config.vae.dim
         self.shape = view.shape if len(view.shape) == 1 else (view.shape[0], side, side)
-        self.footprint = math.prod(self.shape)
+        self.columns = math.prod(self.shape)
         room = max(self.dim, _JOINT_WIDTH // (3 * len(config.views)))
-        affordable = max(self.dim, _MOST_AXIS_NUMBERS // self.footprint)
-        self.linear = min(self.footprint, _MOST_COMPONENTS, 2 * room, affordable)
+        affordable = max(self.dim, _MOST_AXIS_NUMBERS // self.columns)
+        self.linear = min(self.columns, _MOST_COMPONENTS, 2 * room, affordable)
         self.own = min(OWN_DIM, room)
-        self.centre = nn.Buffer(torch.zeros(self.footprint))
-        self.spread = nn.Buffer(torch.ones(self.footprint))
-        self.axes = nn.Buffer(torch.zeros(self.footprint, self.linear))
+        self.centre = nn.Buffer(torch.zeros(self.columns))
+        self.spread = nn.Buffer(torch.ones(self.columns))
+        self.axes = nn.Buffer(torch.zeros(self.columns, self.linear))
         self.bounds = nn.Buffer(torch.tensor([-math.inf, math.inf]))
         self.means = nn.Buffer(torch.zeros(len(config.clusters.names), self.linear + self.own))
         self.whitening = nn.Buffer(torch.zeros(self.linear, self.dim))
@@ -122,61 +131,46 @@ class JointGaussian(FullPrecision):
 
 class LinearDecoders(Decoders):
     def __init__(self, config: ModelConfig) -> None:
-        nn.Module.__init__(self)  # it has none of the picture decoders' layers
-        assert config.vae is not None
-        self.dim, self.vae_index, names = config.vae.dim, config.vae_index, config.view_names
+        super().__init__(config)
+        names = config.view_names
         decoders = [LinearDecoder(config, view) for view in config.views]
         self.vaes = nn.ModuleList(decoders)
         self.codes = JointGaussian(names, [self.dim] * len(names))
         self.descriptions = JointGaussian(names, [d.linear + d.own for d in decoders])
 
     def vae(self, view: str) -> LinearDecoder:
-        return cast(LinearDecoder, self.vaes[self.vae_index(view)])
+        return cast(LinearDecoder, super().vae(view))
 
     def latents(self, batch: Batch, clusters: Tensor) -> Batch:
         return batch.map(lambda view, x: self.vae(view).codes(x, batch.select(view, clusters)))
 
-    def specific(self, view: str, latents: Tensor, clusters: Tensor) -> Tensor:
-        """The latents are already the specific codes."""
-        return latents
-
     def generate(
         self, clusters: Tensor, codes: Batch | None, seed: int | None
     ) -> dict[str, Tensor]:
-        """Every view. Codes are random if not given; one that an item lacks is predicted."""
         if codes is None:
             codes = self.codes.sample(len(clusters), seed)
         for view in codes.values:
-            self.vae_index(view)  # refuses an unknown name
+            self.vae(view)  # refuses an unknown name
         predict, generated = self.codes.predictor(), {}
         for view in self.codes.views:
             own = codes.spread(view, 0) if view in codes.values else 0
             generated[view] = self.vae(view).generate(own + predict(codes, view), clusters)
         return generated
 
-    def complete(
-        self,
-        batches: Iterable[tuple[Batch, Batch]],
-        length: int,
-        logits_of: Callable[[Tensor], Tensor],
-        views: Sequence[str],
-    ) -> dict[str, Tensor]:
-        """From values with their features to `views` of all items. A missing one is the mean of
-        its likely clusters, plus a regression on how the given views depart from theirs."""
-        if length * sum(self.vae(view).footprint for view in views) > _MOST_VALUES:
-            raise ValueError(f"{length:,} items would pass the limit of 8 GiB. Complete fewer.")
-        predict, results = self.descriptions.predictor(), {view: Rows(length) for view in views}
-        for batch, features in batches if views else ():
-            probs = pooled_probs(logits_of(features.mean()), batch.present.sum(1, keepdim=True))
-            departures = self._departures(batch, features, probs)
-            for view, rows in results.items():
+    def complete(self, items: "Inference", views: Sequence[str]) -> Iterator[dict[str, Tensor]]:
+        """A missing view is the mean of its item's likely clusters, plus a regression on how the
+        given views depart from theirs."""
+        predict, head = self.descriptions.predictor(), items.network.require_clusters().head
+        for batch, features in items:
+            probs = pooled_probs(head(features.mean()), batch.present.sum(1, keepdim=True))
+            departures, completed = self._departures(batch, features, probs), {}
+            for view in views:
                 decoder = self.vae(view)
                 expected = probs @ decoder.means + predict(departures, view)
-                values = decoder.values(expected[:, : decoder.linear])
+                completed[view] = decoder.values(expected[:, : decoder.linear])
                 if view in batch.values:
-                    values[batch.has(view)] = decoder.target(batch.values[view])
-                rows.add(values)
-        return {view: rows.tensor for view, rows in results.items()}
+                    completed[view][batch.has(view)] = decoder.target(batch.values[view])
+            yield completed
 
     def _departures(self, batch: Batch, features: Batch, probs: Tensor) -> Batch:
         def departure(view: str, values: Tensor) -> Tensor:

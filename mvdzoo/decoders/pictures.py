@@ -1,60 +1,65 @@
-"""The optional layers of stage 2: a VAE per view, and what completes missing views."""
+"""The decoders of pictures: a VAE per view, and what completes missing views."""
 
-from pkgutil import resolve_name
-from typing import cast
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, cast
 
+import torch
 from torch import Tensor, nn
 
 from mvdzoo.chunks import in_chunks
-from mvdzoo.config import ModelConfig, View
+from mvdzoo.config import ModelConfig
 from mvdzoo.data.batch import Batch
+from mvdzoo.decoders.base import Decoders
 from mvdzoo.decoders.completer import Completer
 from mvdzoo.decoders.prior import Prior
 from mvdzoo.decoders.styled_vae import StyledVae
 from mvdzoo.decoders.translator import Translator
-from mvdzoo.decoders.vae import DrawingVae, PictureVae, ViewVae
+from mvdzoo.decoders.vae import DrawingVae, PictureVae
+
+if TYPE_CHECKING:
+    from mvdzoo.inference import Inference
+    from mvdzoo.network import DisentanglerNetwork
+
+_SAMPLING_SCALE = 0.85  # the flow's tails hold the training data's oddest pictures
 
 
-def picture_vae(config: ModelConfig, view: View) -> DrawingVae:
-    is_styled = config.vae is not None and config.vae.kind == "styled"
-    return (StyledVae if is_styled else PictureVae)(config, view)
-
-
-class Decoders(nn.Module):
-    """Fixed views of photos are completed by a carrier; all else by predicting a latent."""
+class PictureDecoders(Decoders):
+    """Fixed views of photos are completed by a translator; all else by predicting a latent."""
 
     def __init__(self, config: ModelConfig) -> None:
-        super().__init__()
+        super().__init__(config)
         assert config.vae is not None
         assert config.clusters is not None
-        self.dim, self.vae_index = config.vae.dim, config.vae_index
-        self.vaes = nn.ModuleList(resolve_name(v.decoder)(config, v) for v in config.vae_views)
-        n_clusters = len(config.clusters.names)
+        is_styled, n_clusters = config.vae.kind == "styled", len(config.clusters.names)
+        build = StyledVae if is_styled else PictureVae
+        self.vaes = nn.ModuleList(build(config, view) for view in config.vae_views)
         priors = (Prior(n_clusters, config.vae.prior, self.dim) for _ in self.vaes)
         self.priors = nn.ModuleList(priors if config.vae.prior else ())
-        self.carrier: Translator | None = None
+        self.translator: Translator | None = None
         self.completer: Completer | None = None
-        is_styled = all(isinstance(vae, StyledVae) for vae in self.vaes)
         if is_styled and len(self.vaes) > 1:
-            self.carrier = Translator(len(self.vaes), config.channels, config.vae)
+            self.translator = Translator(len(self.vaes), config.channels, config.vae)
         else:
             hint_dim = None if is_styled else config.encoder.dim
             self.completer = Completer(len(self.vaes), self.dim, hint_dim, n_clusters)
 
     def prior(self, view: str) -> Prior | None:
-        return cast(Prior, self.priors[self.vae_index(view)]) if self.priors else None
+        return cast(Prior, self.priors[self.config.vae_index(view)]) if self.priors else None
 
-    def vae(self, view: str) -> ViewVae:
-        return cast(ViewVae, self.vaes[self.vae_index(view)])
+    def vae(self, view: str) -> DrawingVae:
+        return cast(DrawingVae, super().vae(view))
 
     def latents(self, batch: Batch, clusters: Tensor) -> Batch:
-        """The posterior means of prepared values."""
-
         def encode(view: str, values: Tensor) -> Tensor:
             vae = self.vae(view)
             return in_chunks(vae.latents, vae.footprint, values, batch.select(view, clusters))
 
         return batch.map(encode)
+
+    def specific(self, view: str, latents: Tensor, clusters: Tensor) -> Tensor:
+        flow = self.vae(view).flow
+        return in_chunks(flow.codes, flow.footprint, latents, clusters)
 
     def draw(self, view: str, latents: Tensor, clusters: Tensor) -> Tensor:
         vae, prior = self.vae(view), self.prior(view)
@@ -62,6 +67,96 @@ class Decoders(nn.Module):
             latents = in_chunks(prior.within_reach, prior.footprint, latents, clusters)
         return in_chunks(vae.generate, vae.footprint, latents, clusters)
 
-    def specific(self, view: str, latents: Tensor, clusters: Tensor) -> Tensor:
-        flow = self.vae(view).flow
-        return in_chunks(flow.codes, flow.footprint, latents, clusters)
+    def generate(
+        self, clusters: Tensor, codes: Batch | None, seed: int | None
+    ) -> dict[str, Tensor]:
+        latents = self._sample(clusters, seed) if codes is None else self._invert(codes, clusters)
+        if self.translator is None:
+            return self._decode(clusters, latents, self.config.view_names)
+        drawn = latents.map(lambda view, x: self.draw(view, x, latents.select(view, clusters)))
+        return self._with_known(drawn, self._translate(drawn, self.config.view_names))
+
+    def complete(self, items: "Inference", views: Sequence[str]) -> Iterator[dict[str, Tensor]]:
+        return (self.fill_in(items.network, batch, views) for batch in items.batches())
+
+    def fill_in(
+        self,
+        network: "DisentanglerNetwork",
+        batch: Batch,
+        views: Sequence[str],
+        features: Batch | None = None,
+    ) -> dict[str, Tensor]:
+        """`views` of every item, from its prepared values. Known `features` spare the encoder."""
+        if self.translator is not None:
+            return self._with_known(batch, self._translate(batch, views))
+        features = network.encoder.encode(batch) if features is None else features
+        clusters = network.require_clusters().ids(features.mean())
+        latents, consistent = self.latents(batch, clusters), network.projection(features)
+        return self._with_known(batch, self._decode(clusters, latents, views, consistent))
+
+    def _with_known(self, known: Batch, generated: dict[str, Tensor]) -> dict[str, Tensor]:
+        """What an item has, or what follows from it exactly, replaces what was generated."""
+        derived = self.config.derived(known.values)
+        for view, values in generated.items():
+            for exact, source in ((derived, self.config.view(view).source), (known.values, view)):
+                if source and view in exact and len(exact[view]):
+                    values[known.has(source)] = self.vae(view).target(exact[view])
+        return generated
+
+    def _translate(self, known: Batch, views: Sequence[str]) -> dict[str, Tensor]:
+        """Each of `views` out of the first view that an item has. Left empty where it is known."""
+        translator, index = cast(Translator, self.translator), self.config.vae_index
+
+        def draw(source: str, view: str, values: Tensor) -> Tensor:
+            ids = values.new_ones(len(values), dtype=torch.long)
+            given = self.vae(source).target(values)
+            drawn: Tensor = translator(given, ids * index(source), ids * index(view))
+            return drawn[:, : self.vae(view).shape[0]].clamp(0, 1)
+
+        drawn, device = {}, known.present.device
+        for view in views:
+            drawn[view] = torch.empty(len(known), *self.vae(view).shape, device=device)
+            lacking = ~known.has(view) if view in known.values else known.present.any(1)
+            for source in sorted(known.values, key=index):
+                if (rows := lacking & known.has(source)).any():
+                    given = known.values[source][known.select(source, rows)]
+                    one_way = partial(draw, source, view)
+                    drawn[view][rows] = in_chunks(one_way, translator.footprint, given)
+                    lacking &= ~rows
+        return drawn
+
+    def _decode(
+        self, clusters: Tensor, latents: Batch, views: Sequence[str], *consistent: Tensor
+    ) -> dict[str, Tensor]:
+        """`views` of every item. A latent that it lacks is predicted from its others."""
+        filled = {view: latents.spread(view, 0) for view in latents.values}
+        if not (filled.keys() >= set(views) and latents.present.all()):
+            completer, index = cast(Completer, self.completer), self.config.vae_index
+            vaes = clusters.new_tensor([index(view) for view in filled])
+            known = torch.stack(list(filled.values()), 1), latents.present, clusters, *consistent
+            predicted = in_chunks(partial(completer, vaes), completer.footprint * len(vaes), *known)
+            for view in views:
+                guess = predicted[:, index(view)]
+                if view in latents.values:
+                    guess = filled[view].where(latents.has(view)[:, None], guess)
+                filled[view] = guess
+        return {view: self.draw(view, filled[view], clusters) for view in views}
+
+    def _invert(self, codes: Batch, clusters: Tensor) -> Batch:
+        def invert(view: str, values: Tensor) -> Tensor:
+            flow = self.vae(view).flow
+            return in_chunks(flow.inverse, flow.footprint, values, codes.select(view, clusters))
+
+        return codes.map(invert)
+
+    def _sample(self, clusters: Tensor, seed: int | None) -> Batch:
+        """Random latents. Fixed views follow the first one, so that all show one item."""
+        views = self.config.view_names if self.config.poses else self.config.view_names[:1]
+        prior = self.prior(views[0])
+        generator = None if seed is None else torch.Generator().manual_seed(seed)
+        # Sampled on the CPU, so that a seed gives the same pictures on every device.
+        noise = torch.randn(len(views), len(clusters), self.dim + bool(prior), generator=generator)
+        samples = Batch.whole(dict(zip(views, noise.to(clusters.device), strict=True)))
+        if prior:
+            return samples.map(lambda _, x: in_chunks(prior.sample, prior.footprint, x, clusters))
+        return self._invert(samples.map(lambda _, rows: rows * _SAMPLING_SCALE), clusters)

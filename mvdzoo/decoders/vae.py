@@ -7,38 +7,16 @@ from typing import cast
 from torch import Tensor, nn
 
 from mvdzoo.config import ModelConfig, View
+from mvdzoo.decoders.base import ViewDecoder
 from mvdzoo.decoders.flow import ClusterFlow
 from mvdzoo.decoders.mlp import ConditionedMlp
 from mvdzoo.views.pixels import resize, to_floats
 
 
-class ViewVae(nn.Module):
-    """What every kind of view's decoder offers."""
-
-    shape: tuple[int, ...]  # of one generated value
-    footprint: int  # numbers that one value takes at the widest layer
-    flow: ClusterFlow
-
-    def target(self, values: Tensor) -> Tensor:
-        """Prepared values in the form in which they are generated."""
-        raise NotImplementedError
-
-    def posterior(self, targets: Tensor, clusters: Tensor) -> tuple[Tensor, Tensor]:
-        """Mean and log variance of the latent, which the flow turns into the specific code."""
-        raise NotImplementedError
-
-    def generate(self, latents: Tensor, clusters: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def latents(self, values: Tensor, clusters: Tensor) -> Tensor:
-        return self.posterior(self.target(values), clusters)[0]
-
-    def codes(self, values: Tensor, clusters: Tensor) -> Tensor:
-        return self.flow.codes(self.latents(values, clusters), clusters)
-
-
-class DrawingVae(ViewVae):
+class DrawingVae(ViewDecoder):
     """What the VAEs of pictures share."""
+
+    footprint: int  # numbers that one picture takes at the widest layer
 
     def __init__(self, config: ModelConfig, view: View) -> None:
         super().__init__()
@@ -51,6 +29,16 @@ class DrawingVae(ViewVae):
 
     def target(self, values: Tensor) -> Tensor:
         return resize(values if values.is_floating_point() else to_floats(values), self.shape[1])
+
+    def posterior(self, targets: Tensor, clusters: Tensor) -> tuple[Tensor, Tensor]:
+        """Mean and log variance of the latent, which the flow turns into the specific code."""
+        raise NotImplementedError
+
+    def latents(self, values: Tensor, clusters: Tensor) -> Tensor:
+        return self.posterior(self.target(values), clusters)[0]
+
+    def codes(self, values: Tensor, clusters: Tensor) -> Tensor:
+        return self.flow.codes(self.latents(values, clusters), clusters)
 
     def logits(self, latents: Tensor, clusters: Tensor) -> Tensor:
         raise NotImplementedError

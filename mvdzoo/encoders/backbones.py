@@ -10,16 +10,16 @@ import torch
 from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 from torch.nn import functional as F
-from typing_extensions import Self
 
 from mvdzoo.checkpoints.hub import download_file
-from mvdzoo.checkpoints.storage import WEIGHTS, require_hash, sha256_of
-from mvdzoo.config import EncoderConfig
-from mvdzoo.encoders.base import PictureEncoder
+from mvdzoo.checkpoints.storage import WEIGHTS, sha256_of
+from mvdzoo.config import EncoderConfig, ModelConfig
+from mvdzoo.encoders.base import FrozenEncoder, PictureEncoder
+from mvdzoo.encoders.frozen import HubLayers
+from mvdzoo.encoders.parts import Part, Parts
 
-_WIDTH_PER_PIXEL = 12  # between a small ViT and a ResNet
-_COLOUR_LEVELS = 6
-_COLOUR_GRID = 28
+_FOOTPRINT_PER_PIXEL = 12  # between a small ViT and a ResNet
+_COLOUR_LEVELS, _COLOUR_GRID = 6, 28  # saved models were fitted on this histogram
 
 
 def pin_backbone(settings: EncoderConfig) -> EncoderConfig:
@@ -47,15 +47,12 @@ def _weights_file(settings: EncoderConfig) -> Path:
 
 def pinned_file(repo: str, name: str, revision: str | None, sha256: str | None) -> Path:
     try:
-        path = download_file(repo, name, revision)
+        return download_file(repo, name, revision, sha256)
     except OSError as error:
         raise type(error)(
             "This model's backbone is not in the Hugging Face cache, and could not be downloaded. "
             f"Load the model once with a connection, or copy that cache (HF_HOME) here. {error}"
         ) from error
-    if sha256:
-        require_hash(path, sha256)
-    return path
 
 
 def whole_patches(name: str, size: int) -> int:
@@ -82,7 +79,9 @@ def _create(settings: EncoderConfig, size: int, pretrained: bool) -> Any:
     if getattr(_pretrained_cfg(name), "fixed_input_size", False):
         options["img_size"] = size
     if pretrained:
-        options["pretrained_cfg_overlay"] = {"file": str(_weights_file(settings))}
+        # Older timm gives the file of a `custom_load` checkpoint to NumPy, whatever it holds.
+        overlay = {"file": str(_weights_file(settings)), "custom_load": False}
+        options["pretrained_cfg_overlay"] = overlay
     return timm.create_model(name, **options)
 
 
@@ -91,8 +90,8 @@ def standardised(network: Any, pictures: Tensor) -> Tensor:
     return (pictures - mean.view(-1, 1, 1)) / std.view(-1, 1, 1)
 
 
-def _feature_dim(network: Any) -> int:
-    return int(getattr(network, "head_hidden_size", network.num_features))
+def timm_encoder(config: ModelConfig) -> PictureEncoder:
+    return (FrozenBackbone if config.encoder.frozen else TimmBackbone)(config.encoder, config.size)
 
 
 class TimmBackbone(PictureEncoder):
@@ -100,41 +99,38 @@ class TimmBackbone(PictureEncoder):
 
     def __init__(self, settings: EncoderConfig, size: int) -> None:
         super().__init__(3)
-        self.footprint = _WIDTH_PER_PIXEL * size**2
+        self.footprint = _FOOTPRINT_PER_PIXEL * size**2
         self.settings, self.size = settings, size
-        self.network = _create(settings, size, pretrained=False)
-        self.dim = _feature_dim(self.network)
+        self.network = _create(settings, size, pretrained=settings.frozen)
+        dim = getattr(self.network, "head_hidden_size", self.network.num_features)
+        self.parts = Parts(Part("look", dim))
+
+    def pretrained(self) -> nn.Module:
+        with torch.random.fork_rng(devices=[]):
+            return cast(nn.Module, _create(self.settings, self.size, pretrained=True))
 
     def prepare_training(self) -> None:
-        pretrained = _create(self.settings, self.size, pretrained=True)
-        self.network.load_state_dict(pretrained.state_dict())
+        if not self.settings.frozen:
+            self.network.load_state_dict(self.pretrained().state_dict())
 
     def forward(self, pictures: Tensor) -> Tensor:
         return cast(Tensor, self.network(standardised(self.network, pictures)))
 
 
-class FrozenBackbone(PictureEncoder):
+class FrozenBackbone(TimmBackbone, FrozenEncoder, HubLayers):
     """A timm model's unit-length features, then a colour histogram.
 
     Backbones are taught to ignore colour, yet it is what a product keeps from every angle.
     """
 
     def __init__(self, settings: EncoderConfig, size: int) -> None:
-        super().__init__(3)
-        self.footprint = _WIDTH_PER_PIXEL * size**2
-        self.network = _create(settings, size, pretrained=True).requires_grad_(False).eval()
-        self.colour_dim = _COLOUR_LEVELS**3
-        self.dim = _feature_dim(self.network) + self.colour_dim
-
-    def train(self, mode: bool = True) -> Self:
-        return super().train(False)
+        super().__init__(settings, size)
+        colour = Part("colour", _COLOUR_LEVELS**3, {"grouping": 0, "clusters": 0})
+        self.parts = Parts(*self.parts.parts, colour)
+        self.requires_grad_(False).eval()
 
     def forward(self, pictures: Tensor) -> Tensor:
-        semantic = F.normalize(self.network(standardised(self.network, pictures)))
-        return torch.cat([semantic, _colour_histogram(pictures)], 1)
-
-    def own_layers(self) -> nn.Module:
-        return nn.Identity()
+        return torch.cat([F.normalize(super().forward(pictures)), _colour_histogram(pictures)], 1)
 
 
 def _colour_histogram(pictures: Tensor) -> Tensor:

@@ -4,20 +4,30 @@ from typing import cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+from typing_extensions import Self
 
 from mvdzoo.chunks import in_chunks
+from mvdzoo.config import ModelConfig
 from mvdzoo.data.batch import Batch
+from mvdzoo.decoders.base import Decoders
+from mvdzoo.decoders.pictures import PictureDecoders
+from mvdzoo.encoders.parts import Parts
+from mvdzoo.encoders.projection import LinearProjection, Projection
 from mvdzoo.views.pixels import to_floats, with_channels
 
 
 class Encoder(nn.Module):
     """Maps every view into one space of features, in which an item's views are averaged."""
 
-    dim: int
+    parts: Parts  # of the features
     footprint: int  # numbers that one value takes at the widest layer
     chunks_per_batch = 1  # more for a network so quick that preparing a batch is a cost beside it
-    colour_dim = 0  # trailing features that identify an item, but must not decide its cluster
+    specific_dim = 0  # of the specific code that it gives without decoders
+
+    @property
+    def dim(self) -> int:
+        """How many of the features, from the first, a cluster head reads."""
+        return self.parts.dim
 
     def encode(self, batch: Batch) -> Batch:
         """float32 features of prepared values, by the quickest route."""
@@ -27,23 +37,28 @@ class Encoder(nn.Module):
         """Features of one view's float values, with gradients."""
         raise NotImplementedError
 
+    def build_projection(self, config: ModelConfig) -> Projection:
+        return LinearProjection(self.dim, config.encoder.dim)
+
+    def build_decoders(self, config: ModelConfig) -> Decoders:
+        raise NotImplementedError
+
     def semantic(self, features: Tensor) -> Tensor:
         """The features that may decide a cluster, at unit length."""
-        return F.normalize(features[..., : self.dim - self.colour_dim], dim=-1)
+        return self.parts.weighed(features, "clusters")
 
-    def familiarity(self, features: Tensor) -> Tensor:
-        """Of each value, as far as the encoder alone can tell. NaN if it cannot."""
-        return features.new_full((len(features),), torch.nan)
+    def familiarity(self, features: Batch) -> Tensor:
+        """Of each item, as far as the encoder alone can tell. NaN if it cannot."""
+        return torch.full((len(features),), torch.nan, device=features.present.device)
+
+    def specific(self, batch: Batch, features: Batch) -> Batch:
+        return Batch({}, batch.present[:, :0])
 
     def prepare_training(self) -> None:
         """Set up a newly built encoder for its first training."""
 
     def finish_training(self) -> None:
         """Return to the layers that a checkpoint holds, keeping the function that was learnt."""
-
-    def own_layers(self) -> nn.Module:
-        """The part whose weights belong in the checkpoint."""
-        return self
 
 
 class PictureEncoder(Encoder):
@@ -61,10 +76,13 @@ class PictureEncoder(Encoder):
     def trace(self, view: str, values: Tensor) -> Tensor:
         return cast(Tensor, self(with_channels(values, self.channels)))
 
+    def build_decoders(self, config: ModelConfig) -> Decoders:
+        return PictureDecoders(config)
+
     def features(self, pictures: Tensor) -> Tensor:
         """Of uint8 pictures."""
         if not len(pictures):
-            return torch.empty(0, self.dim, device=pictures.device)
+            return torch.empty(0, self.parts.dim, device=pictures.device)
         dtype = next(self.parameters()).dtype
         return in_chunks(
             lambda x: self.infer(to_floats(x).to(dtype)).float(), self.footprint, pictures
@@ -73,3 +91,10 @@ class PictureEncoder(Encoder):
     def infer(self, pictures: Tensor) -> Tensor:
         """`forward`, by the quickest route. It need not be traceable."""
         return cast(Tensor, self(pictures))
+
+
+class FrozenEncoder(PictureEncoder):
+    """Pretrained layers that `fit` runs once. `requires_grad_()` lets a user's own loop train them."""
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)  # their norms' statistics are not this data's to move

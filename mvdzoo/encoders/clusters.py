@@ -7,14 +7,22 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mvdzoo.config import ModelConfig
+from mvdzoo.encoders.base import Encoder
 from mvdzoo.encoders.familiarity import Familiarity
 
 # Beside specific codes of unit variance, this length lets the consistent code lead in k-means.
 _CODE_LENGTH = 10.0
 
 
+class Head(nn.Linear):
+    """Logits from the first `in_features` of the features."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.linear(input[..., : self.in_features], self.weight, self.bias)
+
+
 class Clusters(nn.Module):
-    def __init__(self, config: ModelConfig, feature_dim: int, semantic_dim: int) -> None:
+    def __init__(self, config: ModelConfig, encoder: Encoder) -> None:
         super().__init__()
         settings, code_dim = config.clusters, config.encoder.dim
         assert settings is not None
@@ -22,9 +30,9 @@ class Clusters(nn.Module):
         self.familiarity: Familiarity | None = None
         if settings.familiarity:
             self.familiarity = Familiarity(
-                settings.familiarity, semantic_dim, len(config.vae_views)
+                settings.familiarity, encoder.parts.dim_in("clusters"), len(config.vae_views)
             )
-        self.head = nn.Linear(feature_dim, count)
+        self.head = Head(encoder.dim, count)
         if self.code_weight is not None:
             # A direction per cluster: the code's last dimensions, which vary least, if enough.
             spare = torch.eye(code_dim)[-count:]

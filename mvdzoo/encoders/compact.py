@@ -7,11 +7,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from mvdzoo.config import ModelConfig
 from mvdzoo.encoders.base import PictureEncoder
+from mvdzoo.encoders.parts import Part, Parts
 
 # 28² pictures end as a 3×3 grid, with 1.8 million multiply-adds at the default widths.
 _GRID = 3
-_FEW_PICTURES = 8
+_FEW_PICTURES = 8  # up to here, setting up a convolution takes longer than running it
 
 
 class CompactEncoder(PictureEncoder):
@@ -19,7 +21,8 @@ class CompactEncoder(PictureEncoder):
 
     chunks_per_batch = 16
 
-    def __init__(self, channels: int, size: int, widths: tuple[int, ...]) -> None:
+    def __init__(self, config: ModelConfig) -> None:
+        channels, size, widths = config.channels, config.size, config.encoder.widths
         super().__init__(channels)
         # Four times the widest layer: its neighbours and the scratch space must fit the cache too.
         self.footprint = max(widths[0] * size**2, max(widths) * size**2 // 8)
@@ -29,7 +32,7 @@ class CompactEncoder(PictureEncoder):
             self.layers.append(nn.Conv2d(channels, width, kernel, stride, padding))
             channels, size = width, (size + 2 * padding - kernel) // stride + 1
         self.pooled = size > _GRID
-        self.dim = channels * min(size, _GRID) ** 2
+        self.parts = Parts(Part("look", channels * min(size, _GRID) ** 2))
 
     def forward(self, pictures: Tensor) -> Tensor:
         for convolution in self.layers:

@@ -1,32 +1,22 @@
 """The encoder of a model with feature-vector views: a kernel regression for each view."""
 
-from collections.abc import Callable
-from pkgutil import resolve_name
 from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from typing_extensions import Self
 
 from mvdzoo.clustering.experts import evidence
 from mvdzoo.clustering.kernels import squared_distances
 from mvdzoo.config import KernelConfig, ModelConfig
 from mvdzoo.data.batch import Batch
+from mvdzoo.decoders.linear import OWN_DIM, FullPrecision, LinearDecoders
 from mvdzoo.encoders.base import Encoder, PictureEncoder
-from mvdzoo.views.picture import PictureView
+from mvdzoo.encoders.parts import Part, Parts
+from mvdzoo.encoders.registry import build_encoder
 from mvdzoo.views.pixels import to_floats, with_channels
 
-OWN_DIM = 128  # kernel components that describe a view by itself, for `complete`
 _MAIN_TOPICS = 8  # more would learn the training texts by heart
-
-
-class FullPrecision(nn.Module):
-    """Layers that follow a model to its device, but stay float32: users' units overflow half."""
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        super()._apply(lambda x: x.to(fn(x).device), recurse)  # type: ignore[no-untyped-call]
-        return self
 
 
 class Scaler(FullPrecision):
@@ -115,7 +105,12 @@ class KernelEncoder(Encoder):
             ViewKernel(kernel, self._columns(view.shape), self.shared_dim, n_clusters)
             for view, kernel in zip(config.views, config.kernels, strict=True)
         )
-        self.colour_dim, self.dim = OWN_DIM + 1, config.encoder.dim + OWN_DIM + 1
+        self.parts = Parts(
+            Part("shared", self.shared_dim),
+            Part("evidence", n_clusters),
+            Part("own", OWN_DIM, {"clusters": 0}),
+            Part("familiarity", 1, {"clusters": 0}),
+        )
         self.footprint = max(kernel.landmarks for kernel in config.kernels)
 
     def kernel(self, view: str) -> ViewKernel:
@@ -129,16 +124,15 @@ class KernelEncoder(Encoder):
             values = self.backbone.semantic(self.backbone.trace(view, values))
         return cast(Tensor, self.kernel(view)(values.flatten(1).float()))
 
-    def familiarity(self, features: Tensor) -> Tensor:
-        return features[:, -1].sigmoid()
+    def familiarity(self, features: Batch) -> Tensor:
+        return features.mean()[:, -1].sigmoid()
 
-    def own_layers(self) -> nn.Module:
-        backbone = self.backbone.own_layers() if self.backbone else nn.Identity()
-        return nn.ModuleDict({"kernels": self.kernels, "backbone": backbone})
+    def build_decoders(self, config: ModelConfig) -> LinearDecoders:
+        return LinearDecoders(config)
 
     def _columns(self, shape: tuple[int, ...]) -> int:
         if len(shape) == 3 and self.backbone is not None:
-            return self.backbone.dim - self.backbone.colour_dim
+            return self.backbone.parts.dim_in("clusters")
         return torch.Size(shape).numel()
 
 
@@ -146,7 +140,7 @@ def frozen_backbone(config: ModelConfig) -> PictureEncoder | None:
     if config.picture_encoder is None:
         return None
     of_pictures = ModelConfig(config.views, encoder=config.picture_encoder)
-    return cast(PictureEncoder, resolve_name(PictureView.encoder)(of_pictures))
+    return cast(PictureEncoder, build_encoder(of_pictures))
 
 
 def as_rows(values: Tensor, backbone: PictureEncoder | None) -> Tensor:

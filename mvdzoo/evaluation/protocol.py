@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mvdzoo.clustering.grouping import group
 from mvdzoo.data import MultiViewDataset, read_dataset
-from mvdzoo.decoders.generation import targets
+from mvdzoo.decoders.pictures import PictureDecoders
 from mvdzoo.evaluation.disentanglement import ViewSample, disentanglement_scores
 from mvdzoo.evaluation.probes import leak
 from mvdzoo.evaluation.scores import clustering_scores, k_means_scores, svm_scores
+from mvdzoo.generation import targets
 from mvdzoo.model import MultiViewDisentangler
 
 _FEWEST_ITEMS = 10
@@ -51,6 +53,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a model on labelled data. Items without a label are left out.
 
+    A model without fixed clusters groups the items into as many as there are labels.
+
     Args:
         train: Labelled data for fitting the SVM and the probes. Without it, they are fitted on a
             random half of `data` and scored on the other half.
@@ -59,7 +63,8 @@ def evaluate(
     tested = _labelled(data)
     scores: dict[str, Any] = {"items": len(tested)}
     if quick:
-        return scores | {"head": clustering_scores(_labels(tested), model.cluster(tested).cpu())}
+        clusters = model.cluster(tested, None if model.n_clusters else len(set(_labels(tested))))
+        return scores | {"head": clustering_scores(_labels(tested), clusters.cpu())}
     if len(tested) < _FEWEST_ITEMS or len(set(_labels(tested))) < 2:
         raise ValueError(f"Evaluation needs {_FEWEST_ITEMS} labelled items in two classes or more.")
     if train is None:
@@ -94,7 +99,7 @@ def evaluate(
 def _specific_scores(
     model: MultiViewDisentangler, view: str, known: _Split, unknown: _Split
 ) -> dict[str, float]:
-    if not model.config.vector_views:
+    if isinstance(model.decoders, PictureDecoders):
         return disentanglement_scores(
             model, view, known.view(model, view), unknown.view(model, view)
         )
@@ -119,11 +124,15 @@ def _labelled(data: Any) -> MultiViewDataset:
 def _encode(
     model: MultiViewDisentangler, dataset: MultiViewDataset, classes: dict[str, int]
 ) -> _Split:
-    encoding = model.encode(dataset)
+    encoding, labels = model.encode(dataset), _labels(dataset)
+    if model.n_clusters:
+        clusters = encoding.probs.argmax(1)
+    else:
+        clusters = group(encoding.grouping_points(), len(set(labels)))
     return _Split(
         dataset,
-        torch.tensor([classes[label] for label in _labels(dataset)]),
-        encoding.probs.argmax(1).cpu(),
+        torch.tensor([classes[label] for label in labels]),
+        clusters.cpu(),
         encoding.consistent.cpu(),
         {view: codes.cpu() for view, codes in encoding.specific.items()},
     )

@@ -144,12 +144,15 @@ def _texts(ids: Any) -> list[str]:
 
 def _item_codes(items: Inference, features: Batch) -> tuple[Tensor, Tensor]:
     """Each item's own code, then one per view if it was given several; and their number."""
-    rows, owners = features.mean(), torch.arange(len(features), device=features.present.device)
+    rows, owners = (
+        items.network.consistent(features),
+        torch.arange(len(features), device=features.present.device),
+    )
     if len(items.inputs.columns) > 1:
         several = (features.present.sum(1) > 1)[features.owners()]
-        rows = torch.cat([rows, features.stacked()[several]])
+        rows = torch.cat([rows, items.network.consistent_by_view(features).stacked()[several]])
         owners = torch.cat([owners, features.owners()[several]])
-    codes = F.normalize(items.network.consistent(rows[owners.argsort(stable=True)]))
+    codes = F.normalize(rows[owners.argsort(stable=True)])
     return codes, owners.bincount().int()
 
 

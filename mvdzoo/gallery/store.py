@@ -52,7 +52,7 @@ def write_gallery(path: Path, contents: Contents) -> None:
     else:  # it is not saved anywhere, so the gallery keeps the layers that it needs
         config = asdict(replace(model.config, vae=None))
         header |= {"config": config, "format_version": migration.FORMAT_VERSION}
-        state = model.own_layers().state_dict()
+        state = model.saved_state()
         tensors |= {_MODEL + k: v for k, v in state.items() if not k.startswith("decoders.")}
     with atomic_path(path) as scratch:
         tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
@@ -110,7 +110,7 @@ def _own_model(
         with torch.random.fork_rng(devices=[]):
             model = MultiViewDisentangler(config)
         state = {k.removeprefix(_MODEL): v for k, v in tensors.items() if k.startswith(_MODEL)}
-        model.own_layers().load_state_dict(migration.migrate_tensors(state, version))
+        model.load_saved(migration.migrate_tensors(state, version))
         return model.to(resolve_device(device)).eval()
     folders = [path.resolve().parent / folder for folder in header["folders"]]
     if found := next((f for f in folders if (f / CONFIG).is_file()), None):

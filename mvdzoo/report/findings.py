@@ -1,19 +1,18 @@
 """What the report says about each item, from one pass of the encoder."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.assignment import Assignment, assign
-from mvdzoo.chunks import rows_at_once
 from mvdzoo.clustering.mismatch import suspicions
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.inference import Inference
-from mvdzoo.model import Encoding, MultiViewDisentangler
+from mvdzoo.model import MultiViewDisentangler
 
 UNFAMILIAR_BELOW = 0.5
 _LEAST_MARGIN, _SURE_MARGIN = 0.1, 0.7
@@ -92,28 +91,18 @@ def examine(
     known: Features | None = None,
 ) -> Findings:
     """`known` features spare the pass. The findings are on the CPU."""
-    items = Inference(model, inputs, model.show_progress)
-    network, parts, projections = items.network, [], []
-    for features in _features(items, known):
-        shared = features.mean()
-        probs = network.clusters.probs(shared) if network.clusters else shared[:, :0]
-        parts.append((network.consistent(shared), probs, network.familiarity_of(features)))
-        projections.append(features.map(lambda _, rows: network.projection(rows)))
-    consistent, probs, familiarity = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
-    encoding = Encoding(consistent, probs, {}, familiarity, model.code_colour_dim)
-    groups = assign(encoding, model.cluster_names, n_clusters)
-    codes = Batch.join(projections)
+    items = Inference(model, inputs, model.show_progress, known)
+    found = items.encode(familiarity=True, by_view=True)
+    consistent, probs, familiarity = (
+        x.cpu() for x in (found.consistent, found.probs, found.familiarity)
+    )
+    encoding = replace(found, consistent=consistent, probs=probs, familiarity=familiarity)
+    groups, codes = assign(encoding, model.cluster_names, n_clusters), found.by_view
+    assert codes is not None
     entries = _entries(codes, list(inputs.columns))
     are_fixed = model.clusters is not None and n_clusters is None
     unit, projected = F.normalize(consistent), codes.mean().cpu()
     return Findings(unit, projected, groups, familiarity, entries, are_fixed)
-
-
-def _features(items: Inference, known: Features | None) -> Iterator[Batch]:
-    if known is None:
-        return (features for _, features in items)
-    device, width = items.network.device, items.network.encoder.dim * len(items.inputs.view_names)
-    return map(known, torch.arange(len(items), device=device).split(rows_at_once(width, device)))
 
 
 def _entries(codes: Batch, views: list[str]) -> Entries:

@@ -100,7 +100,7 @@ def _add_clusters(model: MultiViewDisentangler, settings: ClustersConfig, head: 
         layer = model.add_clusters(settings).eval().head
     # The head takes features, so the projection, which is affine, is folded into it.
     unit = torch.eye(layer.in_features, device=model.device)
-    origin, weight = model.projection(0 * unit[0]), weight.to(unit)
-    layer.weight.copy_(weight @ (model.projection(unit) - origin).T)
+    origin, weight = model.projection.transform(0 * unit[0]), weight.to(unit)
+    layer.weight.copy_(weight @ (model.projection.transform(unit) - origin).T)
     layer.bias.copy_(weight @ origin)
     model.card = None  # its card describes a model without clusters

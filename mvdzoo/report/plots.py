@@ -13,8 +13,8 @@ from mvdzoo.assignment import assign
 from mvdzoo.data import MultiViewDataset, read_dataset
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.decoders.generation import targets
 from mvdzoo.extras import require_extra
+from mvdzoo.generation import targets
 from mvdzoo.grids import grid
 from mvdzoo.inference import for_inference
 from mvdzoo.model import MultiViewDisentangler

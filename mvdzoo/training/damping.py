@@ -24,19 +24,25 @@ _FEWEST_ITEMS, _MOST_PICTURES, _MOST_QUERIES = 8, 4000, 1000
 
 
 @torch.no_grad()
-def train_damping(projection: Damping, training: Training) -> None:
+def train_damping(training: Training) -> Training:
+    training.run.reseed("projection")
+    projection = cast(Damping, training.model.projection)
+    if training.base is not None:  # fitted afresh, it would forget the base's items
+        projection.load_state_dict(training.base.projection.state_dict())
     several = (training.store.present.sum(1) > 1).nonzero()[:, 0]
     each = int(training.store.present[several].sum()) // max(1, len(several)) or 1
     items = sample_rows(several, max(_FEWEST_ITEMS, _MOST_PICTURES // each))
     ridge = None
     if len(items) >= _FEWEST_ITEMS:
         sample = training.features.of(items)
-        ridge = fit_damping(projection, sample.stacked(), sample.owners())
-    training.findings["damping_ridge"] = ridge
+        ridge = fit_damping(
+            projection, sample.stacked()[:, : projection.parts.dim], sample.owners()
+        )
     if ridge is None and training.run.progress:
         logger.info(
             "These items cannot be shown to improve search, so the fit leaves it as it was."
         )
+    return training.found(damping_ridge=ridge)
 
 
 @torch.no_grad()

@@ -18,8 +18,8 @@ from mvdzoo.network import DisentanglerNetwork
 from mvdzoo.training.run import Run
 from mvdzoo.training.store import PictureStore
 
-_SAMPLE_PICTURES = 16_384
-_PICTURES_BETWEEN_SAVES = 256
+_SAMPLE_PICTURES = 16_384  # several for each dimension of the widest features
+_PICTURES_BETWEEN_SAVES = 256  # under a minute of the slowest backbone
 
 
 class Features:
@@ -60,7 +60,15 @@ class Features:
 
     def graph_embedding(self) -> Tensor:
         """The unit vectors among which an item's neighbours are sought."""
-        return F.normalize(self.map(partial_whitening(self.sample().mean())))
+        dim = self.encoder.dim
+        whiten = partial_whitening(self.sample().mean()[:, :dim])
+        return F.normalize(self.map(lambda rows: whiten(rows[:, :dim])))
+
+    def grouping_points(self) -> Tensor:
+        """Unit vectors to partition. Pretrained features need no whitening."""
+        if self.network.config.encoder.pretrained:
+            return self.map(partial(self.encoder.parts.weighed, job="grouping"))
+        return self.graph_embedding()
 
     @torch.no_grad()
     def _encode(self, slots: Tensor) -> Tensor:

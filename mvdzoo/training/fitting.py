@@ -3,33 +3,34 @@
 import copy
 import json
 import logging
-import operator
-from dataclasses import asdict, replace
-from functools import partial
-from importlib import import_module
+import math
+from dataclasses import asdict
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
 
 from mvdzoo.clustering.grouping import require_clusters_fit
-from mvdzoo.config import ModelConfig
+from mvdzoo.config import PHOTO_DIMS
 from mvdzoo.data import MultiViewDataset, read_dataset
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.training import perceptual, planning
-from mvdzoo.training.decoder_plan import with_base_decoders, with_draw_size
-from mvdzoo.training.folder import finish, require_free
-from mvdzoo.training.recipe import DECODER_STAGES, ENCODER_STAGES, Recipe, load_recipe
+from mvdzoo.training import perceptual
+from mvdzoo.training.features import Features
+from mvdzoo.training.folder import Fitted, finish, require_free
+from mvdzoo.training.plan import Request, plan
+from mvdzoo.training.recipe import STAGES, Recipe
 from mvdzoo.training.run import Run, process_group
 from mvdzoo.training.state import Training
 from mvdzoo.training.store import PictureStore
 from mvdzoo.training.vectors import fit_vectors
+from mvdzoo.views.vector import Vectors
 
 logger = logging.getLogger("mvdzoo")
-_FEWEST_ITEMS = 4
+_FEWEST_ITEMS = 4  # two to learn from, and two to set the limit of familiarity
 
 
 def fit(
@@ -79,6 +80,8 @@ def fit(
         require_free(folder, report=report, overwrite=overwrite)
     if max_minutes is not None and not max_minutes > 0:
         raise ValueError(f"max_minutes must be above 0, not {max_minutes!r}.")
+    if not 0 < effort < math.inf:
+        raise ValueError(f"effort must be above 0, not {effort!r}.")
     if base is not None and (backbone or train_backbone):
         raise ValueError("A base model brings its own encoder. Pass base or backbone, not both.")
 
@@ -89,91 +92,92 @@ def fit(
             logger.info(f"Read {dataset.headline()}")
         if base is not None and not isinstance(base, MultiViewDisentangler):
             base = MultiViewDisentangler.from_pretrained(base)
-        if base is not None and base.config.encoder.of_photos and base.clusters is None:
-            backbone, base = base.config.encoder.kind, None  # it has learnt nothing to carry over
         _require_enough(len(dataset), n_clusters)
-        save = partial(finish, run=run, dataset=dataset, report=report, overwrite=overwrite)
-        identity = {"seed": seed, "processes": run.world_size}
-        if dataset.has_vectors:
-            if any((base, recipe, train_backbone, balanced, size, draw_size)):
-                raise ValueError(
-                    "Feature vectors have one fit, in closed form. "
-                    "Leave out base, recipe, train_backbone, balanced, size and draw_size."
-                )
-            model = fit_vectors(dataset, n_clusters, run, backbone, decoders)
-            if folder and run.leads:
-                save(folder, model, {"settings": identity, "view_weights": model.view_weights})
-            return model
-        if base is not None and base.config.vector_views:
-            raise ValueError("A model with feature vectors cannot be a base for pictures.")
-        config, settings = _plan(dataset, recipe, base, backbone, train_backbone, size)
-        if n_clusters is not None:
-            settings = replace(settings, n_clusters=operator.index(n_clusters))
-        if balanced is not None:
-            settings = replace(settings, balanced=balanced)
-        _require_enough(len(dataset), settings.n_clusters)
-        settings = settings.scaled(effort).without(*(() if decoders else DECODER_STAGES))
-        if "specific" in settings.stages:
-            config, settings = with_draw_size(dataset, config, settings, draw_size, base is None)
-            if settings.pretrained_loss:
-                perceptual.weights_file()  # a failed download must not wait for the end of stage 1
-        if config.encoder.frozen:
-            settings = settings.without(*ENCODER_STAGES)
-
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
-        inputs = Inputs(dataset, config)
-        store = PictureStore(inputs, target, folder, run.progress)
-        record = {
-            **identity,
-            "pictures": store.sha256,
-            "base": base and base.fingerprint(),
-            **json.loads(json.dumps(asdict(settings))),
-        }
-        run.claim(record)
-        with run.own_random_numbers(), torch.enable_grad():
-            run.reseed("encoder")
-            model = MultiViewDisentangler(config, copy.deepcopy(base.encoder) if base else None)
-            if base is None:
-                model.encoder.prepare_training()
-            training = Training(run, settings, inputs, store, model.float().to(target), base)
-            for stage in settings.stages:
-                import_module(f"mvdzoo.training.stages.{stage}").train(training)
-        model.eval().zero_grad()
-
+        if base is not None and _is_untrained_photo_model(base):
+            backbone, base = base.config.encoder.kind, None
+        request = Request(
+            n_clusters=n_clusters,
+            base=base.config if base else None,
+            backbone=backbone,
+            train_backbone=train_backbone,
+            recipe=recipe,
+            balanced=balanced,
+            decoders=decoders,
+            size=size,
+            draw_size=draw_size,
+            effort=effort,
+        )
+        train = _fit_vectors if dataset.has_vectors else _fit_pictures
+        fitted = train(dataset, request, base, run, folder)
         if folder and run.leads:
-            kept = training.features.of if config.encoder.frozen else None
-            save(folder, model, {"settings": record, **training.findings}, features=kept)
-    return model
+            finish(folder, fitted, run=run, dataset=dataset, report=report, overwrite=overwrite)
+    return fitted.model
 
 
-def _plan(
+def _is_untrained_photo_model(base: MultiViewDisentangler) -> bool:
+    """Such a base has nothing to carry over, unless its user has trained it."""
+    kind = base.config.encoder.kind
+    return (
+        kind in PHOTO_DIMS
+        and base.clusters is None
+        and base.fingerprint() == MultiViewDisentangler.from_pretrained(kind).fingerprint()
+    )
+
+
+def _fit_vectors(
+    dataset: MultiViewDataset, request: Request, base: object, run: Run, folder: Path | None
+) -> Fitted:
+    asked = (
+        request.recipe,
+        request.train_backbone,
+        request.balanced,
+        request.size,
+        request.draw_size,
+    )
+    if base or any(asked):
+        raise ValueError(
+            "Feature vectors have one fit, in closed form. "
+            "Leave out base, recipe, train_backbone, balanced, size and draw_size."
+        )
+    if request.backbone and all(isinstance(column, Vectors) for column in dataset.views.values()):
+        raise ValueError("A backbone reads pictures, and this data has none. Leave out backbone.")
+    model = fit_vectors(dataset, request.n_clusters, run, request.backbone, request.decoders)
+    return Fitted(model, {"settings": run.identity, "view_weights": model.view_weights})
+
+
+def _fit_pictures(
     dataset: MultiViewDataset,
-    recipe: PathLike | Recipe | None,
+    request: Request,
     base: MultiViewDisentangler | None,
-    backbone: str | None,
-    train_backbone: bool,
-    size: int | None,
-) -> tuple[ModelConfig, Recipe]:
-    pictures = planning.survey(dataset)
-    if recipe is not None and not isinstance(recipe, Recipe):
-        recipe = load_recipe(recipe)
-    if base is None:
-        recipe = recipe or planning.default_recipe(pictures, backbone, train_backbone)
-        recipe = recipe if size is None else replace(recipe, size=operator.index(size))
-        recipe = planning.with_backbone(recipe, backbone, train_backbone)
-        return planning.plan_config(dataset, pictures, recipe), recipe
-    old = base.config
-    if size not in (None, old.size):
-        raise ValueError(f"The base model reads pictures at {old.size} pixels. Leave out size.")
-    of_photos, is_chosen = old.encoder.pretrained or old.size > Recipe().size, recipe is not None
-    recipe = recipe or load_recipe("photos-trained" if of_photos else "fine-tune")
-    recipe = replace(recipe, stages=("inherit", *recipe.stages), size=old.size, encoder=old.encoder)
-    if old.encoder.frozen and old.clusters and not is_chosen:
-        recipe = replace(recipe, code_weight=old.clusters.code_weight or 0.0)
-    n_clusters = recipe.n_clusters or base.n_clusters
-    recipe = with_base_decoders(replace(recipe, n_clusters=n_clusters), old, is_chosen)
-    return planning.plan_fine_tuning(dataset, pictures, recipe, old), recipe
+    run: Run,
+    folder: Path | None,
+) -> Fitted:
+    config, recipe = plan(dataset, request)
+    _require_enough(len(dataset), recipe.n_clusters)
+    if recipe.pretrained_loss and "specific" in recipe.stages:
+        perceptual.weights_file()  # a failed download must not wait for the end of stage 1
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+    store = PictureStore(Inputs(dataset, config), run.device, folder, run.progress)
+    settings = {
+        **run.identity,
+        "pictures": store.sha256,
+        "base": base and base.fingerprint(),
+        **json.loads(json.dumps(asdict(recipe))),
+    }
+    run.claim(settings)
+    with run.own_random_numbers(), torch.enable_grad():
+        run.reseed("encoder")
+        model = MultiViewDisentangler(config, copy.deepcopy(base.encoder) if base else None)
+        if base is None:
+            model.encoder.prepare_training()
+        model.float().to(run.device)
+        training = Training(run, recipe, store, Features(model, store, run), model, base)
+        for stage in recipe.stages:
+            training = resolve_name(STAGES[stage])(training)
+    model.eval().zero_grad()
+    known = training.features.of if config.encoder.frozen else None
+    return Fitted(model, {"settings": settings, **training.findings}, known)
 
 
 def _require_enough(n_items: int, n_clusters: int | None) -> None:

@@ -4,14 +4,12 @@ import hashlib
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-from torch import Tensor
+from typing import Any, NamedTuple
 
 from mvdzoo.checkpoints.storage import CONFIG, require_room, write_checkpoint
 from mvdzoo.data import MultiViewDataset
-from mvdzoo.data.batch import Batch
 from mvdzoo.files import SCRATCH_PREFIX, current, write_atomically
+from mvdzoo.inference import KnownFeatures
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training.run import STATE_FOLDER, Run, make_room_for_progress
 
@@ -19,6 +17,12 @@ RECORD, REPORT = "training.json", "report.html"
 # The second is how the first release marked its pages.
 _PAGE_MARKS = (b'<meta name="generator" content="mvdzoo">', b"<title>mvdzoo report</title>")
 _PAGE_HEAD = 2048
+
+
+class Fitted(NamedTuple):
+    model: MultiViewDisentangler
+    record: dict[str, Any]  # for training.json
+    features: KnownFeatures | None = None  # of the training items, for the report
 
 
 def require_free(folder: Path, *, report: bool, overwrite: bool) -> None:
@@ -39,17 +43,16 @@ def require_free(folder: Path, *, report: bool, overwrite: bool) -> None:
 
 def finish(
     folder: Path,
-    model: MultiViewDisentangler,
-    record: dict[str, Any],
+    fitted: Fitted,
     *,
     run: Run,
     dataset: MultiViewDataset,
-    features: Callable[[Tensor], Batch] | None = None,
     report: bool,
     overwrite: bool,
 ) -> None:
     """Write the results. The progress goes last, so that a run stopped here can be resumed."""
     require_free(folder, report=report, overwrite=overwrite)  # training may have taken hours
+    model, record, features = fitted
     page, results = folder / REPORT, {**record, "losses": run.history}
     files = model.checkpoint_files() | {RECORD: json.dumps(results).encode()}
     write_atomically(_note(folder, files[CONFIG]), "")

@@ -16,8 +16,26 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-RECIPES_FOLDER = Path(__file__).parent / "recipes"
-STAGES = {path.stem for path in (Path(__file__).parent / "stages").glob("[!_]*.py")}
+_PACKAGE = Path(__file__).parents[1]
+STAGES = {  # each takes a `Training` and returns one. It is imported only if it runs
+    "inherit": "mvdzoo.training.stages.partition:inherit",
+    "contrastive": "mvdzoo.training.stages.contrastive:train_contrastive",
+    "partition": "mvdzoo.training.stages.partition:first_partition",
+    "clustering": "mvdzoo.training.stages.clustering:train_clustering",
+    "head": "mvdzoo.training.stages.head:train_head",
+    "projection": "mvdzoo.training.stages.projection:train_projection",
+    "damping": "mvdzoo.training.damping:train_damping",
+    "familiarity": "mvdzoo.training.stages.familiarity:train_familiarity",
+    "specific": "mvdzoo.training.stages.specific:train_specific",
+    "flow": "mvdzoo.training.stages.latents:train_flow",
+    "prior": "mvdzoo.training.stages.latents:train_prior",
+    "completion": "mvdzoo.training.stages.completion:train_completion",
+    "carrying": "mvdzoo.training.stages.translation:train_translation",
+    "check": "mvdzoo.training.stages.check:check",
+    "slimming": "mvdzoo.zoo.slimming:train_slimming",
+    "handwriting": "mvdzoo.zoo.handwriting:train_handwriting",
+}
+TAUGHT_PARTITION = "mvdzoo.zoo.teacher:taught_partition"
 ENCODER_STAGES = ("contrastive", "clustering")  # which a frozen encoder skips
 DECODER_STAGES = ("specific", "flow", "prior", "completion", "carrying", "check")
 
@@ -116,7 +134,7 @@ class Recipe:
 
     completion: Schedule = Schedule(3000, 60, 256, 3e-3)
 
-    # For styled VAEs, in place of `specific`, and for their carrier.
+    # For styled VAEs, in place of `specific`, and for their translator.
     pretrained_loss: bool = False  # compare through a downloaded ResNet, not random filters
     drawing: Schedule = Schedule(2500, 30, 16, 7e-3, 0.01, rounds=4, fewest_steps=600)
     drawn: DrawingLoss = DrawingLoss()
@@ -137,7 +155,7 @@ class Recipe:
     def __post_init__(self) -> None:
         self.slimmed_encoder()  # a bad width must fail now, not after the training
         structure(bool, self.balanced, "balanced")
-        if unknown := set(self.stages) - STAGES:
+        if unknown := self.stages - STAGES.keys():
             raise ValueError(f"Unknown stages {sorted(unknown)}. Known: {sorted(STAGES)}.")
 
     def without(self, *stages: str) -> "Recipe":
@@ -145,8 +163,6 @@ class Recipe:
 
     def scaled(self, effort: float) -> "Recipe":
         """The same recipe with every stage `effort` times as long."""
-        if not 0 < effort < math.inf:
-            raise ValueError(f"effort must be above 0, not {effort!r}.")
         stages: dict[str, Any] = {
             name: stage.scaled(effort)
             for name, stage in vars(self).items()
@@ -157,7 +173,7 @@ class Recipe:
 
 def load_recipe(source: PathLike) -> Recipe:
     """A bundled recipe by name, or a TOML file. It lists what differs from `Recipe()`."""
-    bundled = {path.stem: path for path in sorted(RECIPES_FOLDER.glob("*.toml"))}
+    bundled = {path.stem: path for path in sorted(_PACKAGE.glob("*/recipes/*.toml"))}
     path = bundled.get(str(source), Path(source))
     if not path.is_file():
         raise ValueError(f"Unknown recipe {source!r}. Give a TOML file or one of {list(bundled)}.")

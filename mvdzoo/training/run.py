@@ -69,9 +69,11 @@ class Run:
         self.world_size = distributed.get_world_size() if joined else 1
         self.leads = self.rank == 0
         self.progress = progress and self.leads
+        self.identity = {"seed": seed, "processes": self.world_size}
         self.history: dict[str, list[float]] = {}
         self._reached: set[str] = set()  # the saved results that this run has come to so far
         self._waiting_room: Any = None
+        self._alone = False
         if self.world_size > 1:  # also where the caller made the processes, with its own timeout
             self._waiting_room = distributed.new_group(backend="gloo", timeout=_PATIENCE)
 
@@ -146,7 +148,13 @@ class Run:
 
     def from_leader(self, compute: Callable[[], T]) -> T:
         """Compute in the first process, and hand the result to all. Tensors keep their device."""
-        box: list[Any] = [compute() if self.leads else None]
+        if self._alone:  # called within `compute`, where no other process listens
+            return compute()
+        self._alone = True
+        try:
+            box: list[Any] = [compute() if self.leads else None]
+        finally:
+            self._alone = False
         if self.world_size > 1:
             distributed.broadcast_object_list(box, src=0, group=self._waiting_room)
         value: T = box[0]

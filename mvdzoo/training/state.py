@@ -1,12 +1,13 @@
-"""What the stages of one training hand on to each other."""
+"""What a stage of training is given, and what it hands on."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
-from mvdzoo.data.inputs import Inputs
+from mvdzoo.decoders.pictures import PictureDecoders
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training.features import Features
 from mvdzoo.training.loop import Objective, optimise
@@ -15,29 +16,33 @@ from mvdzoo.training.run import Run
 from mvdzoo.training.store import PictureStore
 
 
-@dataclass
+@dataclass(frozen=True)
 class Training:
-    """A stage is `training/stages/<name>.py`, whose `train(training)` adds to the model."""
+    """A stage trains the model's layers, and returns a copy of this with what it has found."""
 
     run: Run
     recipe: Recipe
-    inputs: Inputs
     store: PictureStore
+    features: Features
     model: MultiViewDisentangler
     base: MultiViewDisentangler | None
 
+    clusters: Tensor = field(default_factory=Tensor)  # each item's, from `partition` on
     base_clusters: Tensor | None = None  # where the base put the items, if as many are wanted
     pairs: Objective | None = None  # the contrastive objective, which `clustering` carries on
-    clusters: Tensor = field(init=False)  # each item's, from `partition` on
     head: nn.Linear | None = None  # if `clustering` trained one
-    findings: dict[str, Any] = field(default_factory=dict)  # for training.json
+    findings: Mapping[str, Any] = field(default_factory=dict)  # for training.json
 
-    def __post_init__(self) -> None:
-        self.features = Features(self.model, self.store, self.run)
+    def found(self, **findings: Any) -> "Training":
+        return replace(self, findings={**self.findings, **findings})
 
     @property
     def n_clusters(self) -> int:
         return len(self.model.cluster_names)
+
+    @property
+    def decoders(self) -> PictureDecoders:
+        return cast(PictureDecoders, self.model.require_decoders())
 
     @torch.no_grad()
     def assign(self, head: nn.Linear) -> Tensor:

@@ -1,12 +1,9 @@
 """The pictures that the decoders learn from, and the items that are held out to check them."""
 
-from typing import cast
-
 import torch
 from torch import Tensor
 
 from mvdzoo.chunks import in_chunks
-from mvdzoo.decoders.vae import DrawingVae
 from mvdzoo.training.state import Training
 from mvdzoo.views.pixels import resize, to_floats
 
@@ -36,18 +33,12 @@ def held_out(training: Training) -> Tensor:
     return training.run.once("held-out", choose)
 
 
-def picture_views(training: Training) -> list[str]:
-    """One view for each VAE that draws pictures."""
-    decoders, views = training.model.require_decoders(), training.model.config.vae_views
-    return [view.name for view in views if isinstance(decoders.vae(view.name), DrawingVae)]
-
-
 class ViewPictures:
     """The pictures that one VAE serves, less those of the items `left_out`."""
 
     def __init__(self, training: Training, view: str, left_out: Tensor | None = None) -> None:
         self.store, config = training.store, training.model.config
-        self.vae = cast(DrawingVae, training.model.require_decoders().vae(view))
+        self.vae = training.decoders.vae(view)
         served = [config.view(name) is config.view(view) for name in self.store.view_names]
         present = self.store.present & self.store.present.new_tensor(served)
         items, columns = (present if left_out is None else present & ~left_out[:, None]).nonzero().T

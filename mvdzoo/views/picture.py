@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,9 +27,6 @@ _BATCHED_PIXELS = 64 * 64
 
 @dataclass(frozen=True)
 class PictureView(View):
-    encoder: ClassVar[str] = "mvdzoo.encoders.registry:build"
-    decoder: ClassVar[str] = "mvdzoo.decoders.pictures:picture_vae"
-
     kind: str = field(default="picture", init=False)
     channels: int = 1
     size: int = 28

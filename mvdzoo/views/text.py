@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -61,8 +61,6 @@ class Text(Sequence[Any]):
 
 @dataclass(frozen=True)
 class TextView(View):
-    encoder: ClassVar[str] = "mvdzoo.encoders.text:TextEncoder"
-
     kind: str = field(default="text", init=False)
 
     @property

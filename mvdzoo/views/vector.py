@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -65,9 +65,6 @@ class Vectors:
 
 @dataclass(frozen=True)
 class VectorView(View):
-    encoder: ClassVar[str] = "mvdzoo.encoders.kernel:KernelEncoder"
-    decoder: ClassVar[str] = "mvdzoo.decoders.linear:LinearDecoder"
-
     kind: str = field(default="vector", init=False)
     columns: int = 1
     column_names: tuple[str, ...] = ()

@@ -28,9 +28,7 @@ def retrain(
     unlabelled = replace(dataset, labels=None)
     model = fit(unlabelled, recipe=name, seed=seed, out=out, device=device, report=False)
     name_clusters(model, dataset, class_names(name, dataset))
-    model.own_layers().load_state_dict(
-        {key: tensor.half() for key, tensor in model.own_layers().state_dict().items()}
-    )
+    model.load_saved({name: tensor.half() for name, tensor in model.saved_state().items()})
     model.save_pretrained(out, overwrite=True)
     return model
 

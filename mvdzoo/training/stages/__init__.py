@@ -1,1 +1,1 @@
-"""One file per stage, each with a `train(training)`. A recipe lists those that it runs."""
+"""The stages of training. `recipe.STAGES` names them."""

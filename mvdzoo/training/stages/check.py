@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -9,11 +10,11 @@ from torch import Tensor
 from mvdzoo.clustering.k_means import sample_rows
 from mvdzoo.config import Check
 from mvdzoo.data.batch import Batch
-from mvdzoo.decoders.generation import fill_in
+from mvdzoo.decoders.pictures import PictureDecoders
 from mvdzoo.inference import for_inference
 from mvdzoo.training.perceptual import PerceptualNetwork
 from mvdzoo.training.state import Training
-from mvdzoo.training.view_pictures import ViewPictures, held_out, picture_views
+from mvdzoo.training.view_pictures import ViewPictures, held_out
 
 logger = logging.getLogger("mvdzoo")
 MEAN, COPY = "the cluster's mean", "a copy of the given view"
@@ -21,18 +22,19 @@ _AVERAGED = 256  # pictures per cluster
 
 
 @torch.no_grad()
-def train(training: Training) -> None:
+def check(training: Training) -> Training:
     held, checks = held_out(training), []
     if held.any():
         training.run.reseed("check")
         perceptual = PerceptualNetwork(training.recipe.pretrained_loss, training.run.device)
-        for view in picture_views(training):
+        for view in (view.name for view in training.model.config.vae_views):
             checker = _Checker(training, view, held, perceptual)
             checks += [check for check in (checker.reconstruct(), checker.complete()) if check]
     training.model.config = replace(training.model.config, checks=tuple(checks))
     for check in checks if training.run.leads else ():
         if not check.passed:
             logger.warning(check.summary)
+    return training
 
 
 class _Checker:
@@ -44,7 +46,7 @@ class _Checker:
         self.seen, self.unseen = (ViewPictures(training, view, out) for out in (held, ~held))
 
     def reconstruct(self) -> Check | None:
-        unseen, decoders = self.unseen, self.network.require_decoders()
+        unseen, decoders = self.unseen, cast(PictureDecoders, self.network.decoders)
         if not len(unseen):
             return None
         drawn = decoders.draw(self.view, unseen.latents(), unseen.clusters)
@@ -68,10 +70,13 @@ class _Checker:
         pictures = store.pictures(store.slots[items].T[shown.T])
         batch = Batch.from_stacked(store.view_names, pictures, shown)
         batch = batch.map(lambda view, x: x[:, : config.view(view).shape[0]])
-        features = self.training.features.of(items)
-        shared = torch.stack([features.spread(view) for view in store.view_names], 1)[shown]
+        known = self.training.features.of(items)
+        shared = torch.stack([known.spread(view) for view in store.view_names], 1)[shown]
+        features = batch.map(lambda view, _: batch.select(view, shared))
 
-        drawn = fill_in(self.network, batch, [self.view], shared)[self.view]
+        drawn = cast(PictureDecoders, self.network.decoders).fill_in(
+            self.network, batch, [self.view], features
+        )[self.view]
         baselines = {
             MEAN: self._means(self.network.require_clusters().ids(shared)),
             COPY: self.seen.targets(store.slots[items, given]),

@@ -1,6 +1,7 @@
 """A cluster head that agrees across views and neighbours."""
 
 import copy
+from dataclasses import replace
 from typing import cast
 
 import torch
@@ -14,15 +15,15 @@ from mvdzoo.training.stages.contrastive import Contrastive
 from mvdzoo.training.stages.head import head_for
 from mvdzoo.training.state import Training
 
-_COLLAPSED_SHARE = 0.25
-_TRUSTED_SUPPORT = 0.7
-_HARD_EMPHASIS = 3.0
+_COLLAPSED_SHARE = 0.25  # of its items: a cluster that keeps fewer has not merely been refined
+_TRUSTED_SUPPORT = 0.7  # a clear majority of the neighbours
+_HARD_EMPHASIS = 3.0  # how much more often an unsure item is drawn
 
 
-def train(training: Training) -> None:
+def train_clustering(training: Training) -> Training:
     run, schedule = training.run, training.recipe.clustering
     if training.n_clusters == 1 or not schedule.steps:
-        return
+        return training
     run.reseed("head")
     pairs = cast(Contrastive, training.pairs or Contrastive(training))
     objective = Clustering(pairs, training.clusters, training.n_clusters, _first_head(training))
@@ -31,11 +32,10 @@ def train(training: Training) -> None:
     head = objective.linear_head()
     clusters = run.once("trained", lambda: training.assign(head))
     # Training often empties a tiny cluster. The first partition then stands, which harms nothing.
-    training.findings["clustering_undone"] = undone = has_collapsed(clusters, objective.shares)
-    if undone:
+    if has_collapsed(clusters, objective.shares):
         objective.load_state_dict(before)
-    else:
-        training.head, training.clusters = head, clusters
+        return training.found(clustering_undone=True)
+    return replace(training, head=head, clusters=clusters).found(clustering_undone=False)
 
 
 def _first_head(training: Training) -> nn.Linear | None:

@@ -15,19 +15,20 @@ _MOST_PICTURES = 120_000
 _WITHOUT_CONSISTENT = 0.3  # `generate` has no consistent code to give, so it must do without too
 
 
-def train(training: Training) -> None:
-    if completer := training.model.require_decoders().completer:
+def train_completion(training: Training) -> Training:
+    if completer := training.decoders.completer:
         items = training.store.items[~held_out(training)]
         training.run.reseed("completion")
         objective = Completion(training, completer, items)
         training.optimise("completion", objective, training.recipe.completion, 0.8)
+    return training
 
 
 class Completion(Objective):
     @torch.no_grad()
     def __init__(self, training: Training, completer: Completer, items: Tensor) -> None:
         super().__init__()
-        model, store, decoders = training.model, training.store, training.model.require_decoders()
+        model, store, decoders = training.model, training.store, training.decoders
         items = sample_rows(items, max(1, _MOST_PICTURES // len(store.view_names)))
         self.completer, self.view_names = completer, store.view_names
         self.clusters, self.present = training.clusters[items], store.present[items]
@@ -37,7 +38,7 @@ class Completion(Objective):
             pictures = store.batch(block, store.pictures)
             pictures = pictures.map(lambda view, x: x[:, : decoders.vae(view).shape[0]])
             latents = decoders.latents(pictures, training.clusters[block]).stacked()
-            consistent = model.projection(training.features.of(block).stacked())
+            consistent = model.projection.by_view(training.features.of(block)).stacked()
             rows = latents.new_zeros(*pictures.present.T.shape, decoders.dim + consistent.shape[1])
             rows[pictures.present.T] = torch.cat([latents, consistent], 1)
             return rows.transpose(0, 1)

@@ -1,5 +1,7 @@
 """Features that stay the same across an item's views and their augmentations."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
@@ -9,12 +11,13 @@ from mvdzoo.training.loop import Objective, mixed_precision
 from mvdzoo.training.losses import info_nce
 from mvdzoo.training.state import Training
 
-_HIDDEN, _OUTPUT = 256, 64
+_HIDDEN, _OUTPUT = 256, 64  # of the head through which pairs are compared, as small as in SimCLR
 
 
-def train(training: Training) -> None:
-    training.pairs = Contrastive(training)
-    training.optimise("contrastive", training.pairs, training.recipe.contrastive, 0.35)
+def train_contrastive(training: Training) -> Training:
+    pairs = Contrastive(training)
+    training.optimise("contrastive", pairs, training.recipe.contrastive, 0.35)
+    return replace(training, pairs=pairs)
 
 
 class Contrastive(Objective):

@@ -14,16 +14,17 @@ from mvdzoo.encoders.familiarity import Familiarity
 from mvdzoo.network import DisentanglerNetwork
 from mvdzoo.training.state import Training
 
-_FALSE_ALARMS = 0.02
-_MOST_PROTOTYPES, _MOST_STYLES = 400, 128
+_FALSE_ALARMS = 0.02  # of unseen items like the training items
+_MOST_PROTOTYPES, _MOST_STYLES = 400, 128  # bound the checkpoint and the time an item
 _HELD_OUT = 4  # one item in this many
 
 
-def train(training: Training) -> None:
+def train_familiarity(training: Training) -> Training:
     training.run.reseed("familiarity")
     items = training.features.sample_items()
     cut = max(2, len(items) // _HELD_OUT)
     fit_familiarity(training.model, *map(training.features.of, (items[cut:], items[:cut])))
+    return training
 
 
 @torch.no_grad()

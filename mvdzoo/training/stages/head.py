@@ -1,11 +1,15 @@
 """The model's linear cluster head: the one that was trained, or else one fitted now."""
 
+from dataclasses import replace
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mvdzoo.clustering.neighbours import normalised_cut
 from mvdzoo.clustering.partition import neighbour_graph
+from mvdzoo.encoders.clusters import Head
 from mvdzoo.training.features import Features
 from mvdzoo.training.state import Training
 
@@ -13,13 +17,13 @@ _LOGIT_MARGIN = 5.0  # between an item's two nearest centres, at the median
 _SAME_CLUSTERS = 0.7  # agreement with the base above which its cluster names still hold
 
 
-def train(training: Training) -> None:
+def train_head(training: Training) -> Training:
     run, model, base, start = training.run, training.model, training.base, training.base_clusters
     count, head = training.n_clusters, training.head
     if head is None:
         run.reseed("fitted head")
-        head = fitted = head_for(training.features, training.clusters, count)
-        training.clusters = run.once("fitted", lambda: training.assign(fitted))
+        head = head_for(training.features, training.clusters, count)
+        training = replace(training, clusters=run.once("fitted", partial(training.assign, head)))
     model.encoder.finish_training()
     model.require_clusters().head.load_state_dict(head.state_dict())
     kept = 0.0 if start is None else float((training.clusters == start).float().mean())
@@ -27,7 +31,7 @@ def train(training: Training) -> None:
         model.cluster_names = base.cluster_names
     run.reseed("score")
     graph = neighbour_graph(training.features.graph_embedding(), count, training.recipe.neighbours)
-    training.findings["normalised_cut"] = normalised_cut(training.clusters, graph, count)
+    return training.found(normalised_cut=normalised_cut(training.clusters, graph, count))
 
 
 @torch.no_grad()
@@ -39,9 +43,9 @@ def head_for(
     Items whose cluster is −1 have none yet. With a `neck`, the head reads its output.
     """
     items = features.sample_items((clusters >= 0).nonzero()[:, 0])
-    shared = features.of(items).mean()
+    shared = features.of(items).mean()[:, : features.encoder.dim]
     shared = shared if neck is None else neck(shared)
-    used = shared.shape[1] - features.encoder.colour_dim
+    used = features.encoder.parts.dim_in("clusters") if neck is None else shared.shape[1]
     points, targets = shared[:, :used], clusters[items]
     origin = points.mean(0)
     points = points - origin
@@ -58,7 +62,7 @@ def head_for(
         and (F.linear(points, weight, bias).argmax(1) != targets).float().mean() > 0.005
     ):
         _fit_logistic(weight, bias, points, targets)
-    head = nn.Linear(shared.shape[1], n_clusters, device=points.device)
+    head = Head(shared.shape[1], n_clusters, device=points.device)
     head.weight.zero_()[:, :used] = weight
     head.bias.copy_(bias - weight @ origin)
     return head

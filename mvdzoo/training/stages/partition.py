@@ -1,7 +1,10 @@
 """The first clusters, and their number if it was not given."""
 
+import copy
 import logging
 from collections.abc import Callable
+from dataclasses import replace
+from pkgutil import resolve_name
 
 import torch
 from torch import Tensor
@@ -10,78 +13,63 @@ from torch.nn import functional as F
 from mvdzoo.clustering import mixture
 from mvdzoo.clustering.components import principal_map
 from mvdzoo.clustering.count import estimate_count
-from mvdzoo.clustering.grouping import grouping_points, sampled_partition
-from mvdzoo.clustering.partition import estimate_n_clusters, partition, regrown
+from mvdzoo.clustering.grouping import sampled_partition
+from mvdzoo.clustering.partition import estimate_n_clusters, partition
 from mvdzoo.config import ClustersConfig
 from mvdzoo.data.batch import Batch
-from mvdzoo.training.stages.head import head_for
+from mvdzoo.training.recipe import TAUGHT_PARTITION
 from mvdzoo.training.state import Training
-from mvdzoo.training.teacher import taught_items, teacher_embedding
 from mvdzoo.views.pixels import resize, to_floats
 
 logger = logging.getLogger("mvdzoo")
-_JOINT_DIM = 32  # few enough to keep only what teacher and encoder agree on
-_OWN_WEIGHT = 0.35  # beside the teacher's: it knows kinds, and the encoder outlines
-_PIXEL_SIDE, _PIXEL_WEIGHT = 14, 0.5
+_PIXEL_SIDE, _PIXEL_WEIGHT = 14, 0.5  # coarse enough to ignore strokes, and second to the features
 
 
-def train(training: Training) -> None:
-    run, recipe, features = training.run, training.recipe, training.features
+def inherit(training: Training) -> Training:
+    """Before fine-tuning: where the base model puts the items."""
+    base, run = training.base, training.run
+    if base is None or not base.clusters or training.recipe.n_clusters != base.n_clusters:
+        return training
+    head = copy.deepcopy(base.clusters.head).to(run.device)
+    return replace(training, base_clusters=run.once("base-clusters", lambda: training.assign(head)))
 
-    def find_points() -> Tensor:
-        if recipe.encoder.of_photos:
-            return features.map(lambda rows: grouping_points(rows, features.encoder.colour_dim))
-        if recipe.encoder.pretrained:
-            return features.map(features.encoder.semantic)
-        return features.graph_embedding()
+
+def first_partition(training: Training) -> Training:
+    run, recipe = training.run, training.recipe
+    points, n_clusters = run.once("points", training.features.grouping_points), recipe.n_clusters
 
     def estimate() -> Tensor:
-        if recipe.encoder.of_photos:
+        if recipe.encoder.pretrained:
             return torch.tensor(estimate_count(points))
         return torch.tensor(estimate_n_clusters(points, recipe.neighbours, recipe.smoothing))
 
-    points, n_clusters = run.once("points", find_points), recipe.n_clusters
     if n_clusters is None:
         n_clusters = int(run.once("count", estimate))
         logger.warning("Estimated %d clusters. Pass n_clusters to choose.", n_clusters)
     names = tuple(map(str, range(n_clusters)))
     run.reseed("clusters")
     training.model.add_clusters(ClustersConfig(names, recipe.code_weight))
-    find = _own_partition if recipe.teacher is None else _taught_partition
-    training.clusters = run.once("partition", lambda: find(training, points))
-    if (found := len(training.clusters.unique())) < n_clusters:
+    find = resolve_name(TAUGHT_PARTITION) if recipe.teacher else _own_partition
+    clusters = run.once("partition", lambda: find(training, points))
+    if (found := len(clusters.unique())) < n_clusters:
         logger.warning("The items fill only %d of %d clusters.", found, n_clusters)
+    return replace(training, clusters=clusters)
 
 
-def _partition(training: Training, points: Tensor, start: Tensor | None = None) -> Tensor:
+def partition_of(training: Training, points: Tensor, start: Tensor | None = None) -> Tensor:
     recipe = training.recipe
-    if recipe.encoder.of_photos and start is None and not recipe.balanced:
+    if recipe.encoder.pretrained and start is None and not recipe.balanced:
         return sampled_partition(points.cpu(), training.n_clusters).to(points.device)
     settings = (training.n_clusters, recipe.neighbours, recipe.smoothing)
-    return partition(points, *settings, recipe.balanced, recipe.encoder.pretrained, start)
+    return partition(points, *settings, recipe.balanced, start=start)
 
 
 def _own_partition(training: Training, points: Tensor) -> Tensor:
     start, count = training.base_clusters, training.n_clusters
-    clusters = _partition(training, points, start)
+    clusters = partition_of(training, points, start)
     if training.recipe.balanced or start is not None or not 1 < count <= mixture.MOST_CLUSTERS:
         return clusters
     return mixture.mixture_if_better(clusters, _plain_components(training), count)
-
-
-def _taught_partition(training: Training, points: Tensor) -> Tensor:
-    run, recipe, store = training.run, training.recipe, training.store
-    items = taught_items(store, recipe.teacher_items)
-    name, framed = str(recipe.teacher), training.model.view_names[0] in recipe.frames
-    taught = run.once("teacher", lambda: teacher_embedding(name, store, items, framed))
-    run.reseed("taught partition")
-    clusters = torch.full((len(points),), -1, device=points.device)
-    joint = torch.cat([_OWN_WEIGHT * points[items], taught], 1)
-    joint = F.normalize(principal_map(joint, _JOINT_DIM)(joint))
-    first = _partition(training, joint)
-    clusters[items] = regrown(joint, first, recipe.neighbours, recipe.smoothing)
-    rest = training.assign(head_for(training.features, clusters, training.n_clusters))
-    return clusters.where(clusters >= 0, rest)
 
 
 def _plain_components(training: Training) -> Tensor:

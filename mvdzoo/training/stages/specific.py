@@ -15,11 +15,12 @@ from mvdzoo.training.view_pictures import ViewPictures, held_out
 _NAT = 1.4e-3  # in units of perceptual distance
 
 
-def train(training: Training) -> None:
+def train_specific(training: Training) -> Training:
     run, model, base, recipe = training.run, training.model, training.base, training.recipe
     left_out = held_out(training)
     run.reseed("decoders")
-    decoders, views = model.add_decoders(recipe.vae), model.config.vae_views
+    model.add_decoders(recipe.vae)
+    decoders, views = training.decoders, model.config.vae_views
     for index, view in enumerate(views):
         vae = decoders.vae(view.name)
         if base is not None and base.decoders and view.name in base.view_names:
@@ -35,6 +36,7 @@ def train(training: Training) -> None:
         schedule = recipe.drawing if is_styled else recipe.specific
         share = 0.7 / (len(views) - index)
         optimise(run, f"specific-{index}", objective, schedule, len(pictures), share)
+    return training
 
 
 class Plain(Objective):

@@ -14,8 +14,9 @@ from mvdzoo.clustering.kernels import KernelBasis, squared_distances
 from mvdzoo.clustering.neighbours import filled
 from mvdzoo.config import ClustersConfig, EncoderConfig, KernelConfig, ModelConfig
 from mvdzoo.data.batch import Batch
+from mvdzoo.decoders.linear import OWN_DIM
 from mvdzoo.encoders.base import PictureEncoder
-from mvdzoo.encoders.kernel import OWN_DIM, KernelEncoder, Scaler, remoteness
+from mvdzoo.encoders.kernel import KernelEncoder, Scaler, remoteness
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training.stages.familiarity import alarm_limit
 from mvdzoo.training.vectors.sample import SampledView

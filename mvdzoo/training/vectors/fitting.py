@@ -9,7 +9,7 @@ from mvdzoo.config import ModelConfig, View
 from mvdzoo.data import MultiViewDataset
 from mvdzoo.encoders.kernel import frozen_backbone
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.training import planning
+from mvdzoo.training.plan import Request, plan
 from mvdzoo.training.run import Run
 from mvdzoo.training.vectors.consistent import fit_consistent
 from mvdzoo.training.vectors.sample import sample_views
@@ -64,9 +64,7 @@ def _plan(dataset: MultiViewDataset, backbone: str | None) -> ModelConfig:
         return ModelConfig(tuple(views.values()))
     columns = {name: column for name, column in dataset.views.items() if name not in views}
     pictures = MultiViewDataset(dataset.ids, columns)
-    survey = planning.survey(pictures)
-    recipe = planning.default_recipe(survey, backbone, train_backbone=False)
-    config = planning.plan_config(pictures, survey, planning.with_backbone(recipe, backbone, False))
+    config, _ = plan(pictures, Request(backbone=backbone, decoders=False))
     views |= {view.name: view for view in config.views}
     frozen = config.encoder if config.encoder.frozen else None
     return ModelConfig(tuple(views[name] for name in dataset.views), picture_encoder=frozen)

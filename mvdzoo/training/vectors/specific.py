@@ -39,7 +39,7 @@ def fit_specific(
         _fit_clusters(decoder, described, features.select(view, clusters))
         return described
 
-    described, codes = features.map(describe), model.consistent(shared)
+    described, codes = features.map(describe), model.consistent(features)
     # Filled-in views blur the relations between views, so complete items serve where enough are.
     complete = described.present.all(1)
     items = complete if complete.float().mean() >= 0.25 else torch.ones_like(complete)

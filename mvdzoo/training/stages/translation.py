@@ -1,4 +1,4 @@
-"""Teaching the carrier to draw one view of an item out of another."""
+"""Teaching the translator to draw one view of an item out of another."""
 
 from dataclasses import replace
 
@@ -23,26 +23,27 @@ _SURVEYED = 128
 _SAME_EDGES, _SAME_COLOURS = 0.4, 0.5  # correlations between two views, over the items
 
 
-def train(training: Training) -> None:
-    carrier, base = training.model.require_decoders().carrier, training.base
-    if carrier is None:
-        return
-    if base and base.decoders and base.decoders.carrier:
+def train_translation(training: Training) -> Training:
+    translator, base = training.decoders.translator, training.base
+    if translator is None:
+        return training
+    if base and base.decoders:
         theirs = replace(base.config, clusters=training.model.config.clusters, checks=())
         if theirs == training.model.config:
-            carrier.load_state_dict(base.decoders.carrier.state_dict())
+            translator.load_state_dict(base.decoders.get_submodule("translator").state_dict())
     left_out = held_out(training)
     training.run.reseed("carrying")
-    objective = Carrying(training, carrier, left_out)
+    objective = Translation(training, translator, left_out)
     if len(objective.pairs):
         training.optimise("carrying", objective, training.recipe.carrying, 0.8)
+    return training
 
 
-class Carrying(DrawingObjective):
-    def __init__(self, training: Training, carrier: Translator, left_out: Tensor) -> None:
+class Translation(DrawingObjective):
+    def __init__(self, training: Training, translator: Translator, left_out: Tensor) -> None:
         config, store = training.model.config, training.store
         super().__init__(training, training.recipe.carried, len(config.views))
-        self.carrier, self.store, self.size = carrier, store, training.recipe.vae.size
+        self.translator, self.store, self.size = translator, store, training.recipe.vae.size
         self.views = store.items.new_tensor([config.vae_index(name) for name in store.view_names])
         # A view that can be computed from another is never drawn out of that one.
         needed = [
@@ -74,7 +75,9 @@ class Carrying(DrawingObjective):
         pictures = recoloured(pictures, self.settings.recolour).where(coloured, pictures)
         pictures, is_mirrored = mirrored(pictures, self.settings.flip)
         with self.autocast():
-            drawn = self.carrier(pictures[:, 0], self.views[given], self.views[wanted], is_mirrored)
+            drawn = self.translator(
+                pictures[:, 0], self.views[given], self.views[wanted], is_mirrored
+            )
         return self.drawing_loss(drawn, pictures[:, 1], self.views[wanted])
 
     def _pictures(self, pairs: Tensor) -> Tensor:

@@ -1,21 +1,22 @@
-"""From the data and the user's arguments to a recipe and a model config."""
+"""What a data set's pictures are like, and the views that a model needs for them."""
 
 from dataclasses import replace
+from itertools import islice
 from random import Random
-from statistics import median
+from statistics import median_low
 from typing import Any, cast
 
 import torch
 
-from mvdzoo.config import PHOTO_DIMS, EncoderConfig, ModelConfig
+from mvdzoo.config import ModelConfig
 from mvdzoo.data.dataset import Column, MultiViewDataset
-from mvdzoo.training.recipe import Recipe, load_recipe
+from mvdzoo.training.recipe import Recipe
 from mvdzoo.views.bit_depth import own_white, peaks, shared_white
 from mvdzoo.views.picture import PictureView, edge_view, raw_picture
 from mvdzoo.views.picture_arrays import ARRAY_TYPES, checked_tensor
 
 _SURVEYED = 48  # pictures per view
-_LARGEST_SMALL_PICTURE = 48
+_MEASURED = 9  # pictures per view, for their size
 _COLOUR_NOISE = 8  # of 255: JPEG leaves this much colour in a grey picture
 
 Survey = dict[str, list[torch.Tensor]]
@@ -43,42 +44,6 @@ def _some_pictures(name: str, column: Column, count: int) -> list[torch.Tensor]:
     if not pictures:
         raise ValueError(f"The view {name!r} has no picture. Leave it out.")
     return pictures
-
-
-def default_recipe(pictures: Survey, backbone: str | None, train_backbone: bool) -> Recipe:
-    """The compact network for small pictures, and a frozen backbone for photos."""
-    side = median(max(p.shape[2:]) for view in pictures.values() for p in view)
-    is_small = side <= _LARGEST_SMALL_PICTURE
-    if backbone == "compact" or (backbone is None and is_small and not train_backbone):
-        return load_recipe("small" if is_small else "photos-compact")
-    if train_backbone:
-        recipe = load_recipe("photos-trained")
-    else:
-        name = backbone or "photos"
-        recipe = load_recipe(name if name in PHOTO_DIMS else "photos-timm")
-    return replace(recipe, vae=Recipe().vae) if is_small else recipe
-
-
-def with_backbone(recipe: Recipe, backbone: str | None, train_backbone: bool) -> Recipe:
-    """The recipe with the user's backbone, and with a frozen one pinned to today's weights."""
-    encoder = recipe.encoder
-    if train_backbone and (backbone in PHOTO_DIMS or (backbone is None and encoder.of_photos)):
-        raise ValueError("The zoo's photo encoders stay frozen. To train a backbone, name timm's.")
-    if backbone in PHOTO_DIMS:
-        encoder = encoder if encoder.kind == backbone else load_recipe(backbone).encoder
-    elif backbone not in (None, "compact", encoder.backbone) or train_backbone:
-        name, dim = (
-            backbone or encoder.backbone,
-            (EncoderConfig() if encoder.of_photos else encoder).dim,
-        )
-        encoder = EncoderConfig("timm", dim=dim, backbone=name, frozen=not train_backbone)
-    if encoder.kind != "timm":
-        return replace(recipe, encoder=encoder)
-    from mvdzoo.encoders.backbones import pin_backbone, whole_patches  # timm is slow to import
-
-    if encoder.frozen and not encoder.sha256:
-        encoder = pin_backbone(encoder)
-    return replace(recipe, encoder=encoder, size=whole_patches(str(encoder.backbone), recipe.size))
 
 
 def plan_config(dataset: MultiViewDataset, pictures: Survey, recipe: Recipe) -> ModelConfig:
@@ -163,3 +128,16 @@ def _is_edge_of(dataset: MultiViewDataset, source: str, target: str) -> bool:
                 image.shape == edge.shape and edge_view(image).allclose(edge, atol=1e-3)
             )
     return bool(agreements) and all(agreements)
+
+
+def own_size(dataset: MultiViewDataset, config: ModelConfig, at_most: int) -> int:
+    """The longer side of a typical picture, in the view that has the largest."""
+    not_pictures = {view.name for view in config.views if not isinstance(view, PictureView)}
+    sides = []
+    for name in dataset.views.keys() - not_pictures:
+        column = dataset.views[name]
+        spread = (column[row] for row in range(0, len(column), max(1, len(column) // _MEASURED)))
+        entries = islice((entry for entry in spread if entry is not None), _MEASURED)
+        if found := [max(raw_picture(entry, at_most).shape[2:]) for entry in entries]:
+            sides.append(median_low(found))
+    return min(at_most, max(sides, default=at_most))

@@ -1,4 +1,4 @@
-"""Fitting each VAE's prior to the latents of the training pictures."""
+"""Where a VAE's latents lie in each cluster: the flow that hides it, and the prior that samples it."""
 
 import torch
 from torch import Tensor
@@ -6,21 +6,47 @@ from torch.nn import functional as F
 
 from mvdzoo.chunks import in_chunks
 from mvdzoo.clustering.k_means import k_means
+from mvdzoo.decoders.flow import ClusterFlow
 from mvdzoo.decoders.prior import Prior
+from mvdzoo.training.loop import Objective, optimise
+from mvdzoo.training.losses import flow_loss
 from mvdzoo.training.state import Training
-from mvdzoo.training.view_pictures import ViewPictures, picture_views
+from mvdzoo.training.view_pictures import ViewPictures
 
 _LATENTS_PER_COMPONENT = 5  # with fewer, samples would be copies of single training pictures
 _WITHIN_REACH = 0.95
 _SPREAD = 0.5  # of the real scatter around a centre: the tails hold the oddest pictures
 
 
-def train(training: Training) -> None:
-    for view in picture_views(training):
-        if prior := training.model.require_decoders().prior(view):
+def train_flow(training: Training) -> Training:
+    views = training.model.config.vae_views
+    for index, view in enumerate(views):
+        served, share = ViewPictures(training, view.name), 0.5 / (len(views) - index)
+        flow = Flow(served.vae.flow, served.latents(), served.clusters, training.recipe.flow_jitter)
+        optimise(training.run, f"flow-{index}", flow, training.recipe.flow, len(served), share)
+    return training
+
+
+class Flow(Objective):
+    def __init__(self, flow: ClusterFlow, latents: Tensor, clusters: Tensor, jitter: float) -> None:
+        super().__init__()
+        self.flow, self.latents, self.clusters = flow, latents, clusters
+        self.jitter = jitter
+
+    def forward(self, batch_size: int) -> Tensor:
+        chosen = torch.randint(len(self.latents), (batch_size,), device=self.latents.device)
+        latents = self.latents[chosen]
+        latents = latents + self.jitter * torch.randn_like(latents)
+        return flow_loss(*self.flow(latents, self.clusters[chosen]))
+
+
+def train_prior(training: Training) -> Training:
+    for view in (view.name for view in training.model.config.vae_views):
+        if prior := training.decoders.prior(view):
             served = ViewPictures(training, view)
             training.run.reseed("prior", view)
             fit_prior(prior, served.latents(), served.clusters)
+    return training
 
 
 def fit_prior(prior: Prior, latents: Tensor, clusters: Tensor) -> None:

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mvdzoo.encoders import registry
 from mvdzoo.encoders.compact import CompactEncoder
+from mvdzoo.encoders.registry import build_encoder
 from mvdzoo.training.augment import augment
 from mvdzoo.training.loop import Objective
 from mvdzoo.training.losses import distillation_loss
@@ -21,15 +21,16 @@ from mvdzoo.training.state import Training
 _UNTOUCHED = 0.4  # more than in the other stages: what counts is agreement on real pictures
 
 
-def train(training: Training) -> None:
+def train_slimming(training: Training) -> Training:
     """Replace the model's encoder. Its other layers stay as they are."""
     model = training.model
     config = replace(model.config, encoder=training.recipe.slimmed_encoder())
     if config.encoder != model.config.encoder:
-        student = cast(CompactEncoder, registry.build(config)).to(model.device)
+        student = cast(CompactEncoder, build_encoder(config)).to(model.device)
         _inherit_channels(student, cast(CompactEncoder, model.encoder))
         training.optimise("slimming", Slimming(student, training), training.recipe.slimming, 0.4)
         model.config, model.encoder = config, student
+    return training
 
 
 class Slimming(Objective):
@@ -47,7 +48,7 @@ class Slimming(Objective):
         pictures = augment(self.store.random_views(items), self.augmentation)
         features = torch.stack([self.student(pictures), self.teacher(pictures)])
         clusters = distillation_loss(*self.head(features))
-        return clusters + F.mse_loss(*self.projection(features))
+        return clusters + F.mse_loss(*self.projection.transform(features))
 
 
 @torch.no_grad()

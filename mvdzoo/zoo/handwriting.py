@@ -1,7 +1,7 @@
 """For handwriting: moves rare styles, such as a 1 with a foot, to the cluster of their sign.
 
 Such a style is its own neighbourhood, so no vote of neighbours moves it. Instead a new network,
-the judge, learns only the items that are beyond doubt, rewritten in other styles. It decides the
+the relabeller, learns only the items that are beyond doubt, rewritten in other styles. It decides the
 rest, and the model then learns from it.
 """
 
@@ -19,44 +19,45 @@ from torch.nn import functional as F
 from mvdzoo.clustering.components import partial_whitening
 from mvdzoo.clustering.neighbours import nearest_neighbours, smooth
 from mvdzoo.clustering.partition import cluster_quantile
+from mvdzoo.config import EncoderConfig
 from mvdzoo.encoders.compact import CompactEncoder
 from mvdzoo.training.augment import augment
 from mvdzoo.training.loop import Objective, mixed_precision
 from mvdzoo.training.losses import distillation_loss
-from mvdzoo.training.pen import rewrite
 from mvdzoo.training.recipe import Augmentation
 from mvdzoo.training.state import Training
 from mvdzoo.views.pixels import to_floats
+from mvdzoo.zoo.pen import rewrite
 
-_JUDGE_WIDTHS = (24, 48, 48, 96)
+_RELABELLER = EncoderConfig(widths=(24, 48, 48, 96))  # wider than the model, as it is not shipped
 _DOUBTED_SHARE = 0.12  # of each cluster
 _WALK = 8  # steps over neighbours
-_LEAST_VOTE = 0.6
-_DOUBTED_EMPHASIS = 4.0
-_ROUNDS = 4
-_CODE_WEIGHT = 0.3
+_LEAST_VOTE = 0.6  # a clear majority
+_DOUBTED_EMPHASIS = 4.0  # they are few, and what is to be learnt
+_ROUNDS = 4  # each takes in more of the doubted items
+_CODE_WEIGHT = 0.3  # keeps the consistent code while the clusters move
 _MILD = Augmentation(rotation=12, zoom=0.12, shear=0.2, shift=0.04, erase=0.1, untouched=0.4)
 
 
-def train(training: Training) -> None:
+def train_handwriting(training: Training) -> Training:
     run, recipe, store = training.run, training.recipe, training.store
     if not store.present[:, 0].all() or training.model.config.channels != 1:
         raise ValueError("The handwriting stage needs a grey first view of every item.")
     graph = run.once("own-graph", lambda: _graph(training.features.graph_embedding(), training))
     doubted = run.once("doubted", lambda: _doubted(training, graph))
     run.reseed("judge")
-    judge = Relabeller(training, training.clusters, (~doubted).float())
+    relabeller = Relabeller(training, training.clusters, (~doubted).float())
     for index in range(_ROUNDS):
         # The later rounds only take in the doubted items, so they are shorter and gentler.
         short = replace(recipe.judging, steps=recipe.judging.steps // 3, learning_rate=3e-3)
-        training.optimise(f"judge-{index}", judge, short if index else recipe.judging, 0.1)
-        vote, clusters = run.once(f"votes-{index}", partial(judge.votes, graph)).max(1)
+        training.optimise(f"judge-{index}", relabeller, short if index else recipe.judging, 0.1)
+        vote, clusters = run.once(f"votes-{index}", partial(relabeller.votes, graph)).max(1)
         is_sure = vote >= vote.median().clamp(max=_LEAST_VOTE)  # at least half of the items
         weights = is_sure * (1 + (_DOUBTED_EMPHASIS - 1) * doubted)
-        judge.clusters, judge.weights = clusters, weights
-    training.optimise("learning", Learning(training, judge), recipe.learning, 0.3)
+        relabeller.clusters, relabeller.weights = clusters, weights
+    training.optimise("learning", Learning(training, relabeller), recipe.learning, 0.3)
     head = training.model.require_clusters().head
-    training.clusters = run.once("rewritten", lambda: training.assign(head))
+    return replace(training, clusters=run.once("rewritten", lambda: training.assign(head)))
 
 
 def _graph(points: Tensor, training: Training) -> Tensor:
@@ -101,7 +102,7 @@ class Relabeller(Objective):
     def __init__(self, training: Training, clusters: Tensor, weights: Tensor) -> None:
         super().__init__()
         self.state, self.clusters, self.weights = training, clusters, weights
-        self.encoder = CompactEncoder(1, training.model.config.size, _JUDGE_WIDTHS)
+        self.encoder = CompactEncoder(replace(training.model.config, encoder=_RELABELLER))
         self.encoder.prepare_training()
         self.encoder.to(memory_format=torch.channels_last)
         self.head = nn.Sequential(nn.Dropout(0.1), nn.Linear(self.encoder.dim, training.n_clusters))
@@ -131,9 +132,9 @@ class Relabeller(Objective):
 
 
 class Learning(Objective):
-    """The model's encoder and head learn the judge's verdicts, and keep their consistent code."""
+    """The model's encoder and head learn the relabeller's verdicts, and keep their consistent code."""
 
-    def __init__(self, training: Training, judge: Relabeller) -> None:
+    def __init__(self, training: Training, relabeller: Relabeller) -> None:
         super().__init__()
         model = training.model
         self.config, self.encoder, self.head = (
@@ -145,8 +146,8 @@ class Learning(Objective):
             copy.deepcopy(layers).requires_grad_(False)
             for layers in (model.encoder, model.projection)
         )
-        # As methods, so that the judge is no part of this module and stays in eval mode.
-        self.sample, self.verdicts = judge.sample, judge.requires_grad_(False).logits
+        # As methods, so that the relabeller is no part of this module and stays in eval mode.
+        self.sample, self.verdicts = relabeller.sample, relabeller.requires_grad_(False).logits
 
     def forward(self, batch_size: int) -> Tensor:
         pictures = self.sample(batch_size)[1]
@@ -157,4 +158,4 @@ class Learning(Objective):
         shown = views[torch.randint_like(rows, len(views)), rows]
         features = torch.stack([self.encoder(shown), self.earlier(shown)])
         agreement = distillation_loss(self.head(features[0]), self.verdicts(pictures))
-        return agreement + _CODE_WEIGHT * F.mse_loss(*self.projection(features))
+        return agreement + _CODE_WEIGHT * F.mse_loss(*self.projection.transform(features))
