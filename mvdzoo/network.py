@@ -14,6 +14,7 @@ from mvdzoo.decoders.base import Decoders
 from mvdzoo.encoders.base import Encoder
 from mvdzoo.encoders.clusters import Clusters
 from mvdzoo.encoders.frozen import load_saved, saved_state
+from mvdzoo.encoders.projection import Projection
 from mvdzoo.encoders.registry import build_encoder
 
 
@@ -21,8 +22,8 @@ class DisentanglerNetwork(nn.Module):
     def __init__(self, config: ModelConfig, encoder: Encoder | None = None) -> None:
         super().__init__()
         self.config = config
-        self.encoder = encoder or build_encoder(config)
-        self.projection = self.encoder.build_projection(config)
+        self.encoder: Encoder = encoder or build_encoder(config)
+        self.projection: Projection = self.encoder.build_projection(config)
         self.clusters: Clusters | None = None
         self.decoders: Decoders | None = None
         if config.clusters:
@@ -81,7 +82,7 @@ class DisentanglerNetwork(nn.Module):
         if self.clusters is not None and self.clusters.code_weight is not None:
             layers.append(self.clusters.head)
         for tensor in (tensor for layer in layers for tensor in saved_state(layer).values()):
-            digest.update(tensor.float().cpu().contiguous().numpy())
+            digest.update(tensor.float().cpu().contiguous().numpy().data)
         return digest.hexdigest()
 
     def saved_state(self) -> dict[str, Tensor]:

@@ -120,7 +120,7 @@ def test_no_decoder_sees_a_held_out_item(monkeypatch):
     styled, carried = specific.Styled, translation.Translation
     monkeypatch.setattr(specific, "Styled", lambda t, p: spy("vae", t, p) or styled(t, p))
     monkeypatch.setattr(
-        carrying, "Carrying", lambda t, *a: spy("carrying", t, made := carried(t, *a)) or made
+        translation, "Translation", lambda t, *a: spy("carrying", t, made := carried(t, *a)) or made
     )
     model = fit(shirts(50))
     assert (len(held), len(seen), held & seen) == (10, 90, set())

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from mvdzoo import Gallery, MultiViewDisentangler, pieces
+from mvdzoo import Gallery, MultiViewDisentangler, chunks
 
 load = MultiViewDisentangler.from_pretrained
 
@@ -39,7 +39,7 @@ def test_it_searches_what_was_added_and_not_removed(model, images, steps):
 
 
 def test_an_item_is_found_by_any_of_its_views_and_listed_once(model, images, edges, monkeypatch):
-    monkeypatch.setitem(pieces._NUMBERS_AT_ONCE, "cpu", 200)
+    monkeypatch.setitem(chunks._NUMBERS_AT_ONCE, "cpu", 200)
     gallery = Gallery(model)
     gallery.add({"image": images[:20], "edge": [None, *edges[21:40]]})
     similarities, ids = gallery.search({"edge": edges[21:40]}, top=20)

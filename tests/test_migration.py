@@ -1,4 +1,4 @@
-"""Small models written by commits b7a1de3 (format 1) and 46e236b (2), with the outputs they gave."""
+"""Small models written by commits b7a1de3 (format 1) and 46e236b (2), with their outputs."""
 
 import pytest
 from helpers import ROOT

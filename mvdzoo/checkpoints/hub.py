@@ -21,7 +21,9 @@ _NOT_FOUND = (EntryNotFoundError, RepositoryNotFoundError, RevisionNotFoundError
 
 def download_file(repo: str, name: str, revision: str | None, sha256: str | None = None) -> Path:
     """The cached file. Its folder is named after the commit that it came from."""
-    return _checked(repo, name, revision, lambda path: sha256 and require_hash(path, sha256))
+    return _checked(
+        repo, name, revision, lambda path: require_hash(path, sha256) if sha256 else None
+    )
 
 
 def _checked(repo: str, name: str, revision: str | None, check: Callable[[Path], object]) -> Path:

@@ -94,7 +94,7 @@ class PictureEncoder(Encoder):
 
 
 class FrozenEncoder(PictureEncoder):
-    """Pretrained layers that `fit` runs once. `requires_grad_()` lets a user's own loop train them."""
+    """Pretrained layers. `requires_grad_()` lets a user's own loop train them."""
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)  # their norms' statistics are not this data's to move

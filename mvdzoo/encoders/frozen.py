@@ -1,6 +1,7 @@
 """Weights that come from the Hub. A checkpoint holds only those of them that were changed."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 class HubLayers(nn.Module):
     """Layers whose `network` starts with the Hub's weights."""
 
-    network: nn.Module
+    network: Any
 
     def pretrained(self) -> nn.Module:
         """`network` as the Hub has it."""

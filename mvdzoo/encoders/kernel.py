@@ -99,9 +99,10 @@ class KernelEncoder(Encoder):
         assert config.clusters is not None
         n_clusters = len(config.clusters.names)
         self.view_names = config.view_names
+        self.kernels = nn.ModuleList()  # before the backbone, as in a fingerprint
         self.backbone = backbone or frozen_backbone(config)
         self.shared_dim = config.encoder.dim - n_clusters
-        self.kernels = nn.ModuleList(
+        self.kernels.extend(
             ViewKernel(kernel, self._columns(view.shape), self.shared_dim, n_clusters)
             for view, kernel in zip(config.views, config.kernels, strict=True)
         )

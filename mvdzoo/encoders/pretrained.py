@@ -56,7 +56,7 @@ class PhotoEncoder(FrozenEncoder):
 
     @property
     def dim(self) -> int:
-        return self.parts.span("layout").start
+        return int(self.parts.span("layout").start)
 
     def build_projection(self, config: ModelConfig) -> Damping:
         return Damping(Parts(*self.parts.parts[:-1]), config.encoder.damped)

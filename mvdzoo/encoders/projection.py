@@ -10,6 +10,7 @@ from mvdzoo.encoders.parts import Part, Parts
 class Projection(nn.Module):
     parts: Parts  # of the code
     weight: Tensor
+    bias: Tensor
 
     def forward(self, features: Batch) -> Tensor:
         """[items, D], from the views that each item has."""

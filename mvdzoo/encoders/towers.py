@@ -64,7 +64,7 @@ class Tower(HubLayers):
     def __init__(self, backbone: Backbone, size: int) -> None:
         super().__init__()
         self.backbone, self.size = backbone, size
-        self.network: Any = self.pretrained()
+        self.network = self.pretrained()
         self.side, grid = (
             self.network.patch_embed.img_size[0],
             self.network.patch_embed.grid_size[0],

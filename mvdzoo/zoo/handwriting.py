@@ -1,8 +1,8 @@
 """For handwriting: moves rare styles, such as a 1 with a foot, to the cluster of their sign.
 
 Such a style is its own neighbourhood, so no vote of neighbours moves it. Instead a new network,
-the relabeller, learns only the items that are beyond doubt, rewritten in other styles. It decides the
-rest, and the model then learns from it.
+the relabeller, learns only the items that are beyond doubt, rewritten in other styles. It decides
+the rest, and the model then learns from it.
 """
 
 import copy
@@ -122,7 +122,7 @@ class Relabeller(Objective):
 
     @torch.no_grad()
     def votes(self, own_graph: Tensor) -> Tensor:
-        """Its verdict on each item, joined by those on the item's neighbours, old and new."""
+        """Its verdict on each item, joined by those on its neighbours, old and new."""
         store = self.state.store
         probs = store.map_items(
             lambda items: self.logits(to_floats(store.pictures(store.slots[items, 0]))).softmax(1)
@@ -132,7 +132,7 @@ class Relabeller(Objective):
 
 
 class Learning(Objective):
-    """The model's encoder and head learn the relabeller's verdicts, and keep their consistent code."""
+    """The model's encoder and head learn the relabeller's verdicts, and keep their code."""
 
     def __init__(self, training: Training, relabeller: Relabeller) -> None:
         super().__init__()
@@ -146,7 +146,7 @@ class Learning(Objective):
             copy.deepcopy(layers).requires_grad_(False)
             for layers in (model.encoder, model.projection)
         )
-        # As methods, so that the relabeller is no part of this module and stays in eval mode.
+        # As methods, so that the relabeller is no submodule and stays in eval mode.
         self.sample, self.verdicts = relabeller.sample, relabeller.requires_grad_(False).logits
 
     def forward(self, batch_size: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Where a VAE's latents lie in each cluster: the flow that hides it, and the prior that samples it."""
+"""Where each cluster's latents lie: the flow that hides it, and the prior that samples it."""
 
 import torch
 from torch import Tensor
