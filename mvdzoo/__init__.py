@@ -7,12 +7,14 @@ if TYPE_CHECKING:
     from mvdzoo.checkpoints.registry import list_models
     from mvdzoo.gallery import Gallery
     from mvdzoo.model import MultiViewDisentangler
+    from mvdzoo.views.text import Text
 
 __version__ = "0.3.0"
-__all__ = ["Gallery", "MultiViewDisentangler", "list_models"]
+__all__ = ["Gallery", "MultiViewDisentangler", "Text", "list_models"]
 _HOMES = {
     "Gallery": "mvdzoo.gallery",
     "MultiViewDisentangler": "mvdzoo.model",
+    "Text": "mvdzoo.views.text",
     "list_models": "mvdzoo.checkpoints.registry",
 }
 
