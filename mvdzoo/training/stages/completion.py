@@ -32,7 +32,7 @@ class Completion(Objective):
         items = sample_rows(items, max(1, _MOST_PICTURES // len(store.view_names)))
         self.completer, self.view_names = completer, store.view_names
         self.clusters, self.present = training.clusters[items], store.present[items]
-        self.vaes = items.new_tensor([decoders.vae_index(view) for view in store.view_names])
+        self.vaes = items.new_tensor([model.config.vae_index(view) for view in store.view_names])
 
         def codes(block: Tensor) -> Tensor:
             pictures = store.batch(block, store.pictures)
