@@ -1,4 +1,4 @@
-"""The encoders of `photos` and `photos-small`: frozen vision transformers, and colour."""
+"""The encoders of `photos` and `photos-small`: vision transformers, and colour."""
 
 import copy
 from typing import Any
@@ -13,26 +13,28 @@ from mvdzoo.checkpoints.storage import WEIGHTS
 from mvdzoo.config import ModelConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.devices import has_fast_bfloat16
-from mvdzoo.encoders import colour, layout
+from mvdzoo.encoders import cells, colour, layout
 from mvdzoo.encoders.base import FrozenEncoder
 from mvdzoo.encoders.damping import Damping
-from mvdzoo.encoders.parts import Part, Parts
+from mvdzoo.encoders.parts import Job, Part, Parts
 from mvdzoo.encoders.towers import DINO_BASE, DINO_SMALL, SIGLIP, Tower
 
 NON_PHOTOS = 48
 _FOOTPRINT_PER_PIXEL = 8
-_COLOUR_IN_GROUPING = (
-    0.17  # colour finds a product again, but in full it would sort things by colour
-)
+_COLOUR_IN_GROUPING = 0.17  # it finds a product again, but in full it would sort things by colour
 _NON_PHOTO_COSINE, _SOFTNESS = 0.75, 0.03
-
+_IGNORED: dict[Job, float] = {"grouping": 0, "clusters": 0}
 
 # Each kind's backbones and its colour's weight. Saved models depend on these: add, never alter.
 MIXES = {"photos": ((SIGLIP, DINO_BASE), 0.25), "photos-small": ((DINO_SMALL,), 0.5)}
+_Seen = list[tuple[Tensor, Tensor]]  # each tower's features and patch tokens
 
 
 class PhotoEncoder(FrozenEncoder):
-    """The backbones' features and the subject's colours, joined at unit length; then the layout."""
+    """The backbones' features and the subject's colours, joined at unit length.
+
+    After them come the layout, in a model that has learnt one from pairs, and the pose code.
+    """
 
     specific_dim = layout.POSE_DIM
 
@@ -41,12 +43,13 @@ class PhotoEncoder(FrozenEncoder):
         self.kind, self.footprint = config.encoder.kind, _FOOTPRINT_PER_PIXEL * config.size**2
         self.backbones, self.colour_weight = MIXES[self.kind]
         towers = [Tower(backbone, config.size) for backbone in self.backbones]
-        self.towers = nn.ModuleList(towers)
-        self.parts = Parts(
+        self.towers: Any = nn.ModuleList(towers)
+        self._whole = Parts(
             *(Part(tower.backbone.part, tower.network.num_features) for tower in towers),
             Part("colour", colour.DIM, {"grouping": _COLOUR_IN_GROUPING, "clusters": 0}),
-            Part("layout", layout.DIM, {"grouping": 0, "clusters": 0}),
         )
+        shape = (len(towers), towers[0].network.num_features, cells.CHANNELS)
+        self.set_layout(torch.zeros(shape) if config.encoder.dim > self.dim else None)
         # benchmarks/make_photos.py fills these.
         self.non_photos = nn.Buffer(torch.zeros(NON_PHOTOS, self.parts.dim_in("clusters")))
         if "meaning" in self.parts:
@@ -56,7 +59,14 @@ class PhotoEncoder(FrozenEncoder):
 
     @property
     def dim(self) -> int:
-        return int(self.parts.span("layout").start)
+        return self._whole.dim
+
+    def set_layout(self, channels: Tensor | None) -> None:
+        """Give the features a layout by this map of each tower's channels, or none."""
+        self.layout = None if channels is None else nn.Parameter(channels, requires_grad=False)
+        width = len(self.towers) * cells.COUNT * cells.CHANNELS
+        learnt = [] if channels is None else [Part("layout", width, _IGNORED)]
+        self.parts = Parts(*self._whole.parts, *learnt, Part("pose", layout.POSE_DIM, _IGNORED))
 
     def build_projection(self, config: ModelConfig) -> Damping:
         return Damping(Parts(*self.parts.parts[:-1]), config.encoder.damped)
@@ -67,21 +77,28 @@ class PhotoEncoder(FrozenEncoder):
             buffer.copy_(state[f"encoder.{name}"])
 
     def specific(self, batch: Batch, features: Batch) -> Batch:
-        return features.map(lambda _, rows: layout.pose_code(rows[:, self.parts.span("layout")]))
+        return features.map(lambda _, rows: rows[:, self.parts.span("pose")])
 
     def forward(self, pictures: Tensor) -> Tensor:
         return self._joined([tower(pictures) for tower in self.towers], pictures)
 
     def infer(self, pictures: Tensor) -> Tensor:
+        return self._joined(self._quickly_seen(pictures), pictures)
+
+    def with_cells(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        """Features as `infer` gives them, and the cells from which a layout can be learnt."""
+        seen = self._quickly_seen(pictures)
+        return self._joined(seen, pictures), self._cells(seen)
+
+    def _quickly_seen(self, pictures: Tensor) -> _Seen:
         device = pictures.device
         if pictures.dtype != torch.float32 or not has_fast_bfloat16(device):
-            return self.forward(pictures)
+            return [tower(pictures) for tower in self.towers]
         key = device, sum(weight._version for weight in self.towers.parameters())
         if (towers := self._rounded.get(key)) is None:
             self._rounded = {key: (towers := _with_bfloat16_weights(self.towers))}
         with torch.autocast(device.type, torch.bfloat16):
-            parts = [tower(pictures) for tower in towers]
-        return self._joined(parts, pictures)
+            return [tower(pictures) for tower in towers]
 
     def _apply(self, *arguments: Any, **options: Any) -> Any:
         self._rounded.clear()  # the layers are moving to another device or type
@@ -96,13 +113,20 @@ class PhotoEncoder(FrozenEncoder):
 
         return features.map(of_pictures).mean()[:, 0]
 
-    def _joined(self, seen: list[tuple[Tensor, Tensor]], pictures: Tensor) -> Tensor:
-        parts, grid = [features.float() for features, _ in seen], seen[-1][1]
+    def _cells(self, seen: _Seen) -> Tensor:
+        towers = zip(seen, self.towers, strict=True)
+        return torch.stack([cells.pooled(patches, t.places) for (_, patches), t in towers], 1)
+
+    def _joined(self, seen: _Seen, pictures: Tensor) -> Tensor:
+        parts = [features.float() for features, _ in seen]
         if "meaning" in self.parts:
             parts[0] = parts[0] @ self.emphasis.float()
         parts = [F.normalize(x) * b.weight for x, b in zip(parts, self.backbones, strict=True)]
         colours = colour.subject_colours(pictures.float()) * self.colour_weight
-        return torch.cat([F.normalize(torch.cat([*parts, colours], 1)), grid], 1).to(pictures.dtype)
+        whole = F.normalize(torch.cat([*parts, colours], 1))
+        learnt = [] if self.layout is None else [cells.layout_of(self._cells(seen), self.layout)]
+        pose = layout.pose_code(layout.layout_grid(seen[-1][1], self.towers[-1].places))
+        return torch.cat([whole, *learnt, pose], 1).to(pictures.dtype)
 
 
 def _with_bfloat16_weights(towers: nn.ModuleList) -> nn.ModuleList:
