@@ -59,7 +59,7 @@ DINO_SMALL = Backbone(
 
 
 class Tower(HubLayers):
-    """One backbone's features of float pictures, and their layout grid if it gives one."""
+    """One backbone's features of float pictures, and a middle block's patch tokens."""
 
     def __init__(self, backbone: Backbone, size: int) -> None:
         super().__init__()
@@ -71,6 +71,9 @@ class Tower(HubLayers):
         )
         kept, mask, places = _centre_tokens(grid, self.network.num_prefix_tokens)
         self.kept, self.mask = nn.Buffer(kept, persistent=False), nn.Buffer(mask, persistent=False)
+        if self.network.cls_token is None:
+            line = (torch.arange(grid) + 0.5) / grid - 0.5
+            places = torch.cartesian_prod(line, line)
         self.places = nn.Buffer(places, persistent=False)
 
     def pretrained(self) -> nn.Module:
@@ -83,24 +86,25 @@ class Tower(HubLayers):
         grid = max(2, round(self.size * backbone.scale / patch))
         return cast(nn.Module, create_pretrained(backbone.name, grid * patch, state))
 
-    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor | None]:
+    def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         network = self.network
         if pictures.shape[-1] != self.side:
             pictures = F.interpolate(pictures.float(), self.side, mode="bicubic", antialias=True)
         pictures = standardised(network, pictures.to(self.mask.dtype).clamp(0, 1))
         if network.cls_token is None:
-            return network(pictures), None
+            tokens, (patches,) = network.forward_intermediates(
+                pictures, indices=[layout.BLOCK], output_fmt="NLC"
+            )
+            return network.forward_head(tokens), patches
         tokens = network._pos_embed(network.patch_embed(pictures))[:, self.kept]
         *blocks, last = network.blocks
         for index, block in enumerate(blocks):
             tokens = block(tokens, attn_mask=self.mask)
             if index == layout.BLOCK:
-                with torch.autocast(tokens.device.type, enabled=False):
-                    patches = tokens[:, -len(self.places) :].float()
-                    grid = layout.layout_grid(patches, self.places.float())
+                patches = tokens[:, -len(self.places) :]
         # Only the first token is read, so the others skip the last block.
         token = tokens[:, 0] + last.ls1(_first_attends(last.attn, last.norm1(tokens), self.mask[0]))
-        return network.norm(token + last.ls2(last.mlp(last.norm2(token)))), grid
+        return network.norm(token + last.ls2(last.mlp(last.norm2(token)))), patches
 
 
 def _first_attends(layer: Any, tokens: Tensor, bias: Tensor) -> Tensor:
