@@ -19,6 +19,11 @@ class Suspicion(NamedTuple):
     margin: Tensor  # above 0, another item fits it better than its own; 0 with nothing to compare
     rival: Tensor  # that best other item; -1 if there is none
 
+    def spread(self, has: Tensor) -> "Suspicion":
+        """With a row for every item."""
+        margin = self.margin.new_full(has.shape, torch.nan).masked_scatter(has, self.margin)
+        return Suspicion(margin, self.rival.new_full(has.shape, -1).masked_scatter(has, self.rival))
+
 
 def suspicions(codes: Mapping[str, Tensor], present: Tensor) -> dict[str, Suspicion]:
     """Each view's codes, of the items `present` [items, views], against items' other views.
@@ -36,6 +41,27 @@ def suspicions(codes: Mapping[str, Tensor], present: Tensor) -> dict[str, Suspic
     if any(is_telling):
         found |= _compared(dict(compress(codes.items(), is_telling)), present[:, is_telling])
     return found
+
+
+def text_suspicion(
+    text: Tensor, has_text: Tensor, pictures: Tensor, has_pictures: Tensor
+) -> Suspicion:
+    """One text view's codes against `pictures`, which have a row for every item.
+
+    A true title often fits a like product as well as its own. So the margin passes 0 only halfway
+    to that of an unrelated text, whose centred cosine with its item is about 0.
+    """
+    owners, candidates = has_text.nonzero()[:, 0], has_pictures.nonzero()[:, 0]
+    comparable = has_pictures[owners]
+    if len(candidates) < 2 or comparable.sum() < 2:
+        return Suspicion(text.new_zeros(len(text)), torch.full_like(owners, -1))
+    text, pictures = F.normalize(text - text.mean(0)), F.normalize(pictures)
+    pictures = F.normalize(pictures - pictures[candidates].mean(0))
+    first, second = candidates[most_similar(text, pictures[candidates], 2)].T
+    rival = first.where(first != owners, second)
+    best, rivals, own = ((text * pictures[rows]).sum(1) for rows in (first, rival, owners))
+    margin = rivals - own - best[comparable].median() / 2
+    return Suspicion(margin * comparable, rival.where(comparable, -1))
 
 
 def _compared(codes: Mapping[str, Tensor], present: Tensor) -> dict[str, Suspicion]:

@@ -16,6 +16,8 @@ class Batch:
 
     values: dict[str, Tensor]
     present: Tensor  # [items, views], in the order of `values`
+    # Text that a photo model reads beside its own views. It stays apart from their mean.
+    text: "Batch | None" = None
 
     @classmethod
     def whole(cls, values: Mapping[str, Tensor]) -> "Batch":
@@ -31,7 +33,9 @@ class Batch:
     @classmethod
     def join(cls, batches: Sequence["Batch"]) -> "Batch":
         values = {view: torch.cat([b.values[view] for b in batches]) for view in batches[0].values}
-        return cls(values, torch.cat([batch.present for batch in batches]))
+        texts = [batch.text for batch in batches if batch.text is not None]
+        present = torch.cat([batch.present for batch in batches])
+        return cls(values, present, cls.join(texts) if texts else None)
 
     def __len__(self) -> int:
         return len(self.present)
@@ -52,6 +56,10 @@ class Batch:
         rows[self.has(view)] = values
         return rows
 
+    def pairs(self) -> list[tuple[Tensor, Tensor]]:
+        """Each view's values, and which items have it."""
+        return list(zip(self.values.values(), self.present.T, strict=True))
+
     def stacked(self) -> Tensor:
         """All values, one view after the other."""
         return torch.cat(list(self.values.values()))
@@ -70,7 +78,7 @@ class Batch:
         if all(map(self._is_whole, self.values)):
             return sum(others, first) / len(self.values)
         total = first.new_zeros(len(self), first.shape[1])
-        for has, values in zip(self.present.T, self.values.values(), strict=True):
+        for values, has in self.pairs():
             total[has] += values
         return total / self.present.sum(1, keepdim=True).clamp_min(1)
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -17,13 +17,19 @@ from mvdzoo.data.batch import Batch
 from mvdzoo.data.dataset import Column, Naming, common_length, take
 from mvdzoo.data.readers.matrices import read_vectors
 from mvdzoo.data.reading import by_view, is_source, read_dataset
+from mvdzoo.views.text import Text, TextView
+
+_TEXT = TextView("text")
+_TEXT_SHARE = 0.25  # of a picture's time, for a sentence
 
 
 class Inputs:
+    """`columns` are of the model's own views. A photo model reads `texts` under any name too."""
+
     def __init__(self, x: Any, config: ModelConfig) -> None:
         self.config = config
         self.ids: list[str] | None = None
-        if config.vector_views and not is_source(x):
+        if config.vector_views and not (is_source(x) or isinstance(x, Text)):
             x = read_vectors(x, config)
         if is_source(x):
             dataset = read_dataset(x)
@@ -35,9 +41,9 @@ class Inputs:
                 )
         else:
             given, naming = by_view(x)
-        named = _by_model_view(given, naming, config)
+        self.texts, named = _split_text(given, naming, config)
         self.columns = {name: config.view(name).column(raw) for name, raw in named.items()}
-        self._length = common_length(self.columns)
+        self._length = common_length(self.columns | self.texts)
         # Named views are taken as they are: a view that is left out is missing.
         self._derives = naming == "single"
         derived = [view.name for view in config.views if self._derives and view.source in named]
@@ -52,6 +58,10 @@ class Inputs:
             return np.zeros(len(self), bool)
         return self.config.view(view).present(self.columns[view])
 
+    def has_own_view(self) -> NDArray[np.bool_]:
+        """Which items have more than `texts`."""
+        return np.array([self.present(view) for view in self.columns]).any(0)
+
     def batches(
         self, device: torch.device, width: int = 0, progress: str | None = None
     ) -> Iterator[Batch]:
@@ -62,10 +72,14 @@ class Inputs:
         width = max(width, *(math.prod(view.shape) for view in self.config.views))
         lists = [column for column in self.columns.values() if isinstance(column, list)]
         gaps = sum(entry is None for column in lists for entry in column)
-        step = rows_at_once(width * (len(self.view_names) - gaps / max(len(self), 1)), device)
-        batches = (self._batch(start, step, device) for start in range(0, len(self) or 1, step))
+        count = len(self.view_names) - gaps / max(len(self), 1) + len(self.texts) * _TEXT_SHARE
+        step, items = rows_at_once(width * count, device), range(len(self))
+        batches = (
+            self.batch(items[at : at + step], device) for at in range(0, len(self) or 1, step)
+        )
         # Only paths go to another thread: tensors and a user's Dataset may be tied to this one.
-        if device.type == "cpu" and len(self) > step and all(map(_paths, self.columns.values())):
+        columns = (self.columns | self.texts).values()
+        if device.type == "cpu" and len(self) > step and all(map(_paths, columns)):
             return self._counted(_read_ahead(batches), progress)
         return self._counted(batches, progress)
 
@@ -78,23 +92,34 @@ class Inputs:
                 yield batch
                 bar.update(len(batch))
 
-    def _batch(self, start: int, step: int, device: torch.device) -> Batch:
+    def text(self, items: Sequence[int], device: torch.device) -> Batch | None:
+        """The vectors of these items' `texts`."""
+        if not self.texts:
+            return None
+        texts = {name: column[items] for name, column in self.texts.items()}
+        present = torch.from_numpy(np.array([text.present for text in texts.values()]).T)
+        vectors = {name: _TEXT.prepare(text, device) for name, text in texts.items()}
+        return Batch(vectors, present.to(device))
+
+    def batch(self, items: Sequence[int], device: torch.device) -> Batch:
         values, has = {}, {}
         for name, column in self.columns.items():
-            view, end = self.config.view(name), min(start + step, len(self))
-            rows = (
-                column[start:end] if hasattr(column, "shape") else take(column, range(start, end))
-            )
+            view = self.config.view(name)
+            if isinstance(items, range) and hasattr(column, "shape"):
+                rows = column[items.start : items.stop : items.step]  # which copies nothing
+            else:
+                rows = take(column, items)
             values[name], has[name] = view.prepare(rows, device), view.present(rows)
         if self._derives:
             values |= self.config.derived(values)
         # Derived views follow the one view that was given.
         present = np.array([has.get(name, has[self.view_names[0]]) for name in values]).T
-        if not (has_any := present.any(1)).all():
-            index = start + int(has_any.argmin())
+        worded = [column[items].present for column in self.texts.values()]
+        if not (has_any := np.any([present.any(1), *worded], 0)).all():
+            index = items[int(has_any.argmin())]
             item = repr(self.ids[index]) if self.ids else index
             raise ValueError(f"Item {item} has no view at all. Give it one, or leave it out.")
-        return Batch(values, torch.from_numpy(present).to(device))
+        return Batch(values, torch.from_numpy(present).to(device), self.text(items, device))
 
 
 def _paths(column: Column) -> bool:
@@ -109,6 +134,26 @@ def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
         while (batch := pending.result()) is not None:
             pending = reader.submit(next, batches, None)
             yield batch
+
+
+def _split_text(
+    given: dict[str, Any], naming: Naming, config: ModelConfig
+) -> tuple[dict[str, Text], dict[str, Any]]:
+    """The text that is no view of the model's own, and the rest by the model's views."""
+    texts = {name: raw for name, raw in given.items() if isinstance(raw, Text)}
+    if texts and (own := config.text_views) and naming == "single":
+        return {}, dict(zip(own, texts.values(), strict=False))
+    if not texts or config.text_views:
+        return {}, _by_model_view(given, naming, config)
+    if not config.reads_text:
+        raise ValueError(
+            "This model does not read text. 'photos' does, and so does a model that is fitted on "
+            "it, or on text."
+        )
+    if rest := {name: raw for name, raw in given.items() if name not in texts}:
+        is_single = naming != "named" and len(rest) == 1
+        return texts, _by_model_view(rest, "single" if is_single else naming, config)
+    return texts, {config.view_names[0]: [None] * common_length(given)}
 
 
 def _by_model_view(given: dict[str, Any], naming: Naming, config: ModelConfig) -> dict[str, Any]:

@@ -15,9 +15,8 @@ from mvdzoo.chunks import in_chunks
 from mvdzoo.devices import has_fast_bfloat16
 from mvdzoo.encoders.backbones import pinned_file
 from mvdzoo.encoders.towers import SIGLIP
-from mvdzoo.views.text import sentences
+from mvdzoo.views.text import DIM, sentences
 
-DIM = 768
 SCALE, BIAS = 117.3308, -12.9324  # SigLIP's own, from the pinned file
 _TOKENIZER = (
     "google/siglip-base-patch16-224",
@@ -28,18 +27,20 @@ _TOKENIZER = (
 _CONTEXT, _BLOCKS, _HEADS = 64, 12, 12
 _END = 1  # SigLIP also pads with the end token
 _NO_PUNCTUATION = str.maketrans("_", " ", string.punctuation.replace("_", "") + "‘’“”")  # noqa: RUF001
+_POOLING_RIDGE = 0.1  # keeps nearly equal sentences from cancelling each other
+_POOLED_AT_ONCE = 256  # sentences, as the time grows with their cube
 _REMEMBERED = 20_000  # sentences, in 60 MB: catalogues and captions repeat theirs
 
 
 def text_vectors(texts: Iterable[str], device: torch.device | str = "cpu") -> Tensor:
     """[N, 768] unit SigLIP vectors.
 
-    The tower learnt from short captions, so a text is the mean of its sentences.
+    The tower learnt from short captions, so a text is read sentence by sentence.
     """
     tower = _tower(torch.device(device), has_fast_bfloat16(torch.device(device)))
     passages = [tower.passages(text) for text in texts]
     vectors = tower.vectors([passage for each in passages for passage in each])
-    sums = [rows.sum(0) for rows in vectors.split([len(each) for each in passages])]
+    sums = [_pooled(rows) for rows in vectors.split([len(each) for each in passages])]
     return F.normalize(torch.stack(sums)) if sums else vectors
 
 
@@ -53,31 +54,41 @@ def probability(cosines: Tensor) -> Tensor:
     return (cosines * SCALE + BIAS).sigmoid()
 
 
+def _pooled(rows: Tensor) -> Tensor:
+    """Generalised max pooling: a vector that is equally like every sentence.
+
+    In a mean, many sentences of sales talk would drown the one that says what the thing is.
+    """
+    pooled = rows.new_zeros(DIM)
+    for some in rows.split(_POOLED_AT_ONCE):
+        ridge = _POOLING_RIDGE * torch.eye(len(some), device=rows.device)
+        pooled += torch.linalg.solve(some @ some.T + ridge, some).sum(0)
+    return pooled
+
+
 class TextTower:
     """The same function as open_clip's, which would bring transformers and more with it."""
 
     def __init__(self, device: torch.device, in_bfloat16: bool) -> None:
         self.tokenizer = SentencePieceProcessor(model_proto=pinned_file(*_TOKENIZER).read_bytes())
-        self.device, self.weights = device, {}
+        self.device, self.weights = device, dict[str, Tensor]()
         self.known: dict[tuple[int, ...], Tensor] = {}
-        with safe_open(
-            pinned_file(SIGLIP.repo, SIGLIP.file, SIGLIP.revision, SIGLIP.sha256), "pt"
-        ) as file:
+        path = pinned_file(SIGLIP.repo, SIGLIP.file, SIGLIP.revision, SIGLIP.sha256)
+        with safe_open(path, "pt") as file:
             for name in filter(lambda name: name.startswith("text."), file.keys()):
                 is_rounded = in_bfloat16 and (".attn." in name or ".mlp." in name)
                 tensor = file.get_tensor(name).to(device, torch.bfloat16 if is_rounded else None)
-                self.weights[name.removeprefix("text.").removeprefix("transformer.resblocks.")] = (
-                    tensor
-                )
+                short = name.removeprefix("text.").removeprefix("transformer.resblocks.")
+                self.weights[short] = tensor
 
     def passages(self, text: str) -> list[tuple[int, ...]]:
-        """The tokens of each sentence. One that is too long for the tower is cut into several."""
+        """The tokens of each distinct sentence. One too long for the tower is cut into several."""
         found, room = [], _CONTEXT - 1
         for sentence in sentences(text) or [text]:
             words = unicodedata.normalize("NFKC", sentence).translate(_NO_PUNCTUATION).lower()
             ids = self.tokenizer.encode(" ".join(words.split()))
             found += [tuple(ids[start : start + room]) for start in range(0, len(ids) or 1, room)]
-        return found
+        return list(dict.fromkeys(found))
 
     @torch.no_grad()
     def vectors(self, passages: Sequence[tuple[int, ...]]) -> Tensor:

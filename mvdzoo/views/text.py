@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from mvdzoo.config import View
 
+DIM = 768  # of SigLIP's vectors
 MAX_CHARACTERS = 100_000  # of one item's text: about a minute of one CPU
 _HIDDEN = re.compile(r"<!--.*?(?:-->|$)|<(script|style)\b.*?(?:</\1\s*>|$)", re.I | re.S)
 _BREAK = re.compile(r"</?(?:br|p|div|li|[ou]l|d[dlt]|h[1-6r]|tr|table)\b[^<>]*>", re.I)
@@ -65,7 +67,7 @@ class TextView(View):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return ()
+        return (DIM,)
 
     def column(self, given: Any) -> Text:
         if isinstance(given, list | tuple) and all(entry is None for entry in given):
@@ -74,8 +76,11 @@ class TextView(View):
             raise ValueError(f"The view {self.name!r} is text. Pass it as mvdzoo.Text(strings).")
         return given
 
-    def prepare(self, entries: Text, device: torch.device) -> Any:
-        return entries[entries.present.nonzero()[0]]
+    def prepare(self, entries: Text, device: torch.device) -> Tensor:
+        """float32 N×768: SigLIP's unit vectors."""
+        from mvdzoo.encoders.text import text_vectors  # only text should wait for it
+
+        return text_vectors(filter(None, entries), device)
 
 
 def plain(text: str) -> str:
