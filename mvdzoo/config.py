@@ -239,6 +239,7 @@ class ModelConfig:
     kernels: tuple[KernelConfig, ...] = ()  # one per view, if any view is a feature vector
     picture_encoder: EncoderConfig | None = None  # frozen, for photos beside feature vectors
     checks: tuple[Check, ...] = ()  # of the decoders
+    captions: bool = False  # a fit has learnt how this domain's text describes its pictures
 
     def __post_init__(self) -> None:
         require_int("the number of views", len(self.views), 1, MAX_VIEWS)
@@ -269,6 +270,15 @@ class ModelConfig:
     def vector_views(self) -> tuple[View, ...]:
         """With any of these, their encoder and decoders serve all views."""
         return tuple(view for view in self.views if len(view.shape) == 1)
+
+    @property
+    def text_views(self) -> tuple[str, ...]:
+        return tuple(view.name for view in self.views if view.kind == "text")
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether it takes text under any name, beside its own views."""
+        return self.encoder.kind == "photos"
 
     @cached_property
     def picture_shape(self) -> tuple[int, ...]:

@@ -31,12 +31,15 @@ def generate(
     _require_room(decoders, len(clusters), views)
     codes = None if specific is None else _checked_codes(network, specific, len(clusters))
     _warn_of_failed(network.config, "reconstruct", views)
-    return decoders.generate(clusters, codes, seed)
+    generated = decoders.generate(clusters, codes, seed)
+    return {view: x for view, x in generated.items() if view not in network.config.text_views}
 
 
 def complete(items: Inference) -> dict[str, Tensor]:
     """The views that any item lacks."""
-    decoders, views = items.network.require_decoders(), incomplete_views(items.inputs)
+    views = incomplete_views(items.inputs)
+    _require_no_writing(items.inputs, draws=bool(views) and items.network.decoders is not None)
+    decoders = items.network.require_decoders()
     _require_room(decoders, len(items), views)
     _warn_of_failed(items.network.config, "complete", views)
     results = {view: Rows(len(items)) for view in views}
@@ -50,7 +53,24 @@ def incomplete_views(inputs: Inputs) -> list[str]:
     """The model's views that any item lacks; or, for poses under other names, the input's."""
     views = inputs.config.view_names
     wanted = views if inputs.columns.keys() <= set(views) else inputs.columns
+    wanted = [view for view in wanted if view not in inputs.config.text_views]
     return [v for v in wanted if v not in inputs.columns or not inputs.present(v).all()]
+
+
+def _require_no_writing(inputs: Inputs, draws: bool) -> None:
+    """Missing text stays missing. That is an error unless other views are completed."""
+    lacking = [view for view in inputs.config.text_views if not inputs.present(view).all()]
+    lacking += [view for view, text in inputs.texts.items() if not text.present.all()]
+    if lacking or (inputs.config.captions and not draws and not inputs.texts):
+        message = (
+            "`complete` cannot write text. To find the best-fitting known text, add the texts "
+            "to a Gallery, and search it with the items that lack one."
+        )
+        if not draws:
+            raise ValueError(message)
+        logger.warning(message)
+    if inputs.texts and not inputs.has_own_view().all():
+        raise ValueError("`complete` cannot draw an item that has only text. Search a Gallery.")
 
 
 def targets(network: DisentanglerNetwork, x: Any, view: str) -> Tensor:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from mvdzoo.chunks import Rows, in_chunks, rows_at_once
+from mvdzoo.clustering.mismatch import Suspicion, suspicions, text_suspicion
+from mvdzoo.clustering.text import joined_points
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.encoders.base import Encoder
@@ -28,11 +30,29 @@ class Encoding:
     familiarity: Tensor
     parts: Parts  # of the consistent code
     by_view: Batch | None = None  # each view's own code, without the cluster's direction
+    worded: Batch | None = None  # with text: its vectors, beside the codes of the pictures alone
 
     def grouping_points(self) -> Tensor:
         """Unit vectors, among which the items are grouped."""
         weighed = partial(self.parts.weighed, job="grouping")
-        return in_chunks(weighed, self.parts.dim, self.consistent)
+        if (worded := self.worded) is None or worded.text is None:
+            return in_chunks(weighed, self.parts.dim, self.consistent)
+        points = in_chunks(weighed, self.parts.dim, worded.mean())
+        return joined_points(points, worded.has(""), worded.text.pairs(), self.consistent)
+
+    def suspicions(self) -> dict[str, Suspicion]:
+        """From `by_view`, with a row for every item. Margins are NaN where a view is missing."""
+        codes = self.by_view
+        assert codes is not None
+        if codes.text is not None and not codes.present.any():
+            codes = codes.text  # the texts are compared with each other
+        found = suspicions(codes.values, codes.present)
+        spread = {view: found[view].spread(codes.has(view)) for view in codes.values}
+        if (text := codes.text) is not None:
+            pictures = codes.mean(), codes.present.any(1)
+            for view, (rows, has) in zip(text.values, text.pairs(), strict=True):
+                spread[view] = text_suspicion(rows, has, *pictures).spread(has)
+        return spread
 
 
 class Inference:
@@ -56,15 +76,18 @@ class Inference:
 
     def __iter__(self) -> Iterator[tuple[Batch, Batch]]:
         if self._known is None:
-            return ((batch, self.network.encoder.encode(batch)) for batch in self.batches())
+            encode = self.network.encoder.encode
+            return ((batch, replace(encode(batch), text=batch.text)) for batch in self.batches())
         device, footprint = (
             self.network.device,
             self.network.encoder.parts.dim * len(self.inputs.view_names),
         )
         blocks = torch.arange(len(self), device=device).split(rows_at_once(footprint, device))
-        return (
-            (Batch({}, features.present[:, :0]), features) for features in map(self._known, blocks)
+        found = (
+            replace(self._known(block), text=self.inputs.text(block.tolist(), device))
+            for block in blocks
         )
+        return ((Batch({}, features.present[:, :0]), features) for features in found)
 
     def batches(self) -> Iterator[Batch]:
         """The prepared values alone."""
@@ -75,7 +98,7 @@ class Inference:
         return (features for _, features in self)
 
     def item_features(self) -> Iterator[Tensor]:
-        return (features.mean() for _, features in self)
+        return map(self.network.item_features, self.features())
 
     @torch.no_grad()
     def encode(
@@ -84,14 +107,20 @@ class Inference:
         network, clusters, decoders = self.network, self.network.clusters, self.network.decoders
         consistent, probs, familiar = (Rows(len(self)) for _ in range(3))
         latents: dict[str, Rows] = {}
-        view_codes = []
+        view_codes, pictures = [], []
         for batch, features in self:
-            shared = features.mean()
+            shared = network.item_features(features)
             consistent.add(network.consistent(features))
             probs.add(batch_probs := clusters.probs(shared) if clusters else shared[:, :0])
             familiar.add(network.familiarity_of(features) if familiarity else shared[:, :0])
+            if features.text is not None:
+                has = features.present.any(1, keepdim=True)
+                pictures.append(
+                    Batch({"": network.without_text(features)[has[:, 0]]}, has, features.text)
+                )
             if by_view:
-                view_codes.append(network.projection.by_view(features))
+                text = None if features.text is None else network.text_codes(features.text)
+                view_codes.append(replace(network.projection.by_view(features), text=text))
             if specific:
                 found = (
                     decoders.latents(batch, batch_probs.argmax(1))
@@ -106,7 +135,10 @@ class Inference:
             codes = {view: decoders.specific(view, rows, ids) for view, rows in codes.items()}
         views = Batch.join(view_codes) if by_view else None
         parts = network.projection.parts
-        return Encoding(consistent.tensor, probs.tensor, codes, familiar.tensor, parts, views)
+        worded = Batch.join(pictures) if pictures else None
+        return Encoding(
+            consistent.tensor, probs.tensor, codes, familiar.tensor, parts, views, worded
+        )
 
 
 def for_inference(network: DisentanglerNetwork) -> DisentanglerNetwork:

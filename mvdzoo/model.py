@@ -13,8 +13,6 @@ from mvdzoo import generation
 from mvdzoo.checkpoints.sources import locate
 from mvdzoo.checkpoints.storage import checkpoint_files, write_checkpoint
 from mvdzoo.chunks import join
-from mvdzoo.clustering.mismatch import suspicions
-from mvdzoo.data.batch import Batch
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
 from mvdzoo.inference import Encoding, Inference, for_inference
@@ -122,10 +120,9 @@ class MultiViewDisentangler(DisentanglerNetwork):
         It is NaN where the view is missing, and 0 for an item's only view.
         """
         items = Inference(self, x, self.show_progress)
-        codes = Batch.join(list(map(items.network.projection.by_view, items.features())))
-        found = suspicions(codes.values, codes.present)
-        margins = codes.map(lambda view, _: found[view].margin)
-        return {view: margins.spread(view) for view in margins.values}
+        return {
+            view: found.margin for view, found in items.encode(by_view=True).suspicions().items()
+        }
 
     def encode(self, x: Any, *, specific: bool = True) -> Encoding:
         """The codes, the cluster probabilities and the familiarity, from one pass."""

@@ -16,6 +16,9 @@ from mvdzoo.encoders.clusters import Clusters
 from mvdzoo.encoders.frozen import load_saved, saved_state
 from mvdzoo.encoders.projection import Projection
 from mvdzoo.encoders.registry import build_encoder
+from mvdzoo.encoders.text_projection import TextProjection, with_text
+
+_TEXT_LENGTH = 10  # text is at cosines near 0.05 from pictures; at this length a head notices
 
 
 class DisentanglerNetwork(nn.Module):
@@ -24,6 +27,7 @@ class DisentanglerNetwork(nn.Module):
         self.config = config
         self.encoder: Encoder = encoder or build_encoder(config)
         self.projection: Projection = self.encoder.build_projection(config)
+        self.text_projection = TextProjection(config)
         self.clusters: Clusters | None = None
         self.decoders: Decoders | None = None
         if config.clusters:
@@ -62,6 +66,24 @@ class DisentanglerNetwork(nn.Module):
         return self.decoders
 
     def consistent(self, features: Batch) -> Tensor:
+        codes = self.without_text(features)
+        if features.text is None:
+            return codes
+        return with_text(codes, features.present.any(1), self.text_codes(features.text))
+
+    def text_codes(self, text: Batch) -> Batch:
+        emphasis = cast(Tensor, self.encoder.emphasis)
+        return text.map(lambda _, rows: self.text_projection(rows, emphasis, self.projection))
+
+    def item_features(self, features: Batch) -> Tensor:
+        """What the cluster head reads. An item's text stands in if it has nothing else."""
+        shared = features.mean()
+        if features.text is None:
+            return shared
+        words = self.text_codes(features.text).mean()[:, : self.encoder.dim] * _TEXT_LENGTH
+        return shared[:, : self.encoder.dim].where(features.present.any(1, keepdim=True), words)
+
+    def without_text(self, features: Batch) -> Tensor:
         projected = cast(Tensor, self.projection(features))
         return self.clusters.consistent(projected, features.mean()) if self.clusters else projected
 
@@ -72,13 +94,15 @@ class DisentanglerNetwork(nn.Module):
     def familiarity_of(self, features: Batch) -> Tensor:
         """NaN if the model did not store what its training data looked like."""
         if self.clusters is None or self.clusters.familiarity is None:
-            return self.encoder.familiarity(features)
-        points = features.map(lambda _, rows: self.encoder.semantic(rows))
-        return cast(Tensor, self.clusters.familiarity(points, self.config.vae_index))
+            found = self.encoder.familiarity(features)
+        else:
+            points = features.map(lambda _, rows: self.encoder.semantic(rows))
+            found = self.clusters.familiarity(points, self.config.vae_index)
+        return found.where(features.present.any(1), torch.nan)  # only pictures are judged
 
     def fingerprint(self) -> str:
         """Of the weights that decide the consistent code."""
-        layers, digest = [self.encoder, self.projection], hashlib.sha256()
+        layers, digest = [self.encoder, self.projection, self.text_projection], hashlib.sha256()
         if self.clusters is not None and self.clusters.code_weight is not None:
             layers.append(self.clusters.head)
         for tensor in (tensor for layer in layers for tensor in saved_state(layer).values()):
