@@ -8,7 +8,7 @@ from torch import Tensor
 
 # Few enough to stay in a CPU's cache; many enough to keep a GPU busy.
 _NUMBERS_AT_ONCE = {"cpu": 3 << 20, "cuda": 1 << 27}
-_HUGE_PAGE_BYTES = 4 << 20
+_HUGE_PAGE_BYTES = 4 << 20  # where NumPy starts to ask for huge pages
 
 
 def rows_at_once(width: float, device: torch.device) -> int:

@@ -25,6 +25,7 @@ ENCODERS = {  # what builds each kind from a model's config, in `mvdzoo.encoders
 }
 SCALINGS = ("standard", "root", "tf-idf")
 VAE_KINDS = ("plain", "styled")
+# Limits, so that a stranger's config.json cannot ask for more memory than a machine has.
 SMALLEST_DRAWN_SIZE, MAX_PICTURE_SIZE = 8, 1024
 MAX_VIEWS = 1024
 MAX_CLUSTERS = 10_000

@@ -11,7 +11,7 @@ from mvdzoo.evaluation.probes import leak, train_judge
 from mvdzoo.evaluation.scores import match_clusters, percent
 from mvdzoo.model import MultiViewDisentangler
 
-_GENERATED = 5000
+_GENERATED = 5000  # pictures: the standard error is then under a point
 
 
 @dataclass(frozen=True)

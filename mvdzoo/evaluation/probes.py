@@ -9,8 +9,8 @@ from torch.nn import functional as F
 from mvdzoo.evaluation.scores import percent
 from mvdzoo.views.pixels import resize
 
-_BATCH = 256
-_JUDGE_SIZE = 28
+_BATCH = 256  # rows: with the step counts, it fixes the published protocol
+_JUDGE_SIZE = 28  # pixels: three halvings leave the 4×4 that its last layer reads
 
 
 def _train(network: nn.Module, inputs: Tensor, labels: Tensor, most_steps: int, batch: int) -> None:

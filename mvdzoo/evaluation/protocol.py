@@ -16,7 +16,7 @@ from mvdzoo.evaluation.scores import clustering_scores, k_means_scores, svm_scor
 from mvdzoo.generation import targets
 from mvdzoo.model import MultiViewDisentangler
 
-_FEWEST_ITEMS = 10
+_FEWEST_ITEMS = 10  # half must fit the probes, and half test them
 
 
 @dataclass(frozen=True)

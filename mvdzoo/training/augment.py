@@ -11,7 +11,7 @@ from mvdzoo.training.recipe import Augmentation
 from mvdzoo.views.pixels import to_floats
 
 _WAVES = [(across, down) for across in range(4) for down in range(4) if across + down > 1]
-_ERASED_HALF_SIDE = 0.3
+_ERASED_HALF_SIDE = 0.3  # the patch hides a tenth of the picture, so its kind still shows
 
 
 @lru_cache(maxsize=4)

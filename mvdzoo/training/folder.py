@@ -16,7 +16,7 @@ from mvdzoo.training.run import STATE_FOLDER, Run, make_room_for_progress
 RECORD, REPORT = "training.json", "report.html"
 # The second is how the first release marked its pages.
 _PAGE_MARKS = (b'<meta name="generator" content="mvdzoo">', b"<title>mvdzoo report</title>")
-_PAGE_HEAD = 2048
+_PAGE_HEAD = 2048  # bytes, within which both marks stand
 
 
 class Fitted(NamedTuple):

@@ -11,9 +11,9 @@ from mvdzoo.devices import has_fast_bfloat16
 from mvdzoo.training.recipe import Schedule
 from mvdzoo.training.run import Run
 
-SECONDS_BETWEEN_SAVES = 20.0
-_STEPS_BETWEEN_CHECKS = 10
-_WARM_UP = 0.05
+SECONDS_BETWEEN_SAVES = 20.0  # the most work that a kill can lose
+_STEPS_BETWEEN_CHECKS = 10  # each check of the clock makes the processes meet
+_WARM_UP = 0.05  # of the steps, while the optimiser's moments settle
 
 
 class Objective(nn.Module):

@@ -11,12 +11,12 @@ from torch.nn import functional as F
 from mvdzoo.views.pixels import resize, to_bytes, to_floats
 
 _BLACK = 24  # of 255: a row no brighter than this is empty
-_BRIGHT = 128
-_FEW_PICTURES = 32
+_BRIGHT = 128  # of 255: a subject has a pixel past mid-grey
+_FEW_PICTURES = 32  # up to here NumPy is quicker than torch
 _OFF_CENTRE = 3.5  # pixels
 _WORKING_SIDE = 640  # larger pictures are reduced first, which bounds the time for each
-_SUPERSAMPLING = 3
-_SMALLEST_PHOTO = 64
+_SUPERSAMPLING = 3  # so that strokes thicken by a third of a pixel
+_SMALLEST_PHOTO = 64  # pixels: a smaller picture has no room for a table or lines
 
 Box = tuple[slice, slice]
 

@@ -9,11 +9,11 @@ Grey = NDArray[np.float32]  # H×W, in 0..1
 Mask = NDArray[np.bool_]
 
 _WIDEST_STROKE = 1 / 6  # of the picture's longer side
-_WIDEST_LINE = 1 / 50
+_WIDEST_LINE = 1 / 50  # likewise: ruling is far thinner than a pen
 _STEEPEST_LINE = 0.35  # 19°
 _PROBES = 32  # places along a line at which it is looked for
 _FAINTEST_LINE = 0.04  # as a share of the paper's light that it takes away
-_FAINTEST_INK = 0.12
+_FAINTEST_INK = 0.12  # likewise: below it lies the paper's grain
 _NEIGHBOURS = np.ones((3, 3))
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-_INK = 127
+_INK = 127  # of 255: past mid-grey, a pixel is part of a stroke
 
 
 def rewrite(pictures: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-_TINY = 1e-7
+_TINY = 1e-7  # keeps the logarithm finite
 
 
 def consistency_loss(first: Tensor, second: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 from torch import Tensor
 from torch.nn import functional as F
 
-TEMPERATURE = 2.0
+TEMPERATURE = 2.0  # softens sure verdicts enough to show the runner-up
 
 
 def distillation_loss(logits: Tensor, teacher_logits: Tensor) -> Tensor:

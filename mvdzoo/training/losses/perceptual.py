@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_EPSILON = 1e-6
+_EPSILON = 1e-6  # for places where every channel is zero
 
 
 def perceptual_distance(drawn: Sequence[Tensor], real: Sequence[Tensor]) -> Tensor:
