@@ -104,3 +104,13 @@ def test_samples_of_feature_vectors(images, labels, sample):
     assert (
         len(set(data.labels)) == len(set(zip(data.labels, labels[:40].tolist(), strict=True))) > 5
     )
+
+
+def test_a_files_only_array_is_the_first_view_unless_it_names_another(
+    model, images, edges, tmp_path
+):
+    for name, given in (("scans", images[:9]), ("edge", {"edge": edges[:9]})):
+        np.savez(tmp_path / "a.npz", **{name: (edges if name == "edge" else images)[:9].numpy()})
+        torch.testing.assert_close(
+            model.encode_consistent(tmp_path / "a.npz"), model.encode_consistent(given)
+        )

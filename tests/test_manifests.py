@@ -137,3 +137,42 @@ def test_a_data_frame_reads_like_its_csv(model, images, tmp_path, index):
     assert (data.ids, data.labels) == (columns["article"], ["3", "4", "3"])
     assert list(data.rows()) == list(read_dataset(tmp_path / "items.csv").rows())
     assert model.cluster(frame).tolist() == model.cluster(data).tolist()
+
+
+def test_other_columns_are_kept_by_item_and_named(photos):
+    data = read(
+        photos, "Handle,Price,Brand,Image / mug,012.50,,a.png / mug,,Acme,b.png / fan,3,,c.png"
+    )
+    assert data.columns == {"Price": ["012.50", "3"], "Brand": ["Acme", None]}
+    assert (data.id_source, data.subset([1]).columns["Price"]) == ("user", ["3"])
+    assert data.headline().endswith("columns not used as views: Price, Brand")
+
+
+@pytest.mark.parametrize(
+    ("text", "ids", "titles", "views"),
+    [
+        (
+            "sku,Title,front / a,A mug,a.png / b,007, / c,,c.png / d,,",
+            "a b c",
+            ["A mug", "007", None],
+            2,
+        ),
+        ("sku,Title,price / a,A mug,3 / b,A fan,4", "a b", ["A mug", "A fan"], 1),
+        ("title / A mug / Its saucer", "0 1", ["A mug", "Its saucer"], 1),
+        (
+            "image,title / a.png,A mug / a.png,A cup / b.png,A fan",
+            "a.png b.png",
+            ["A mug\nA cup", "A fan"],
+            2,
+        ),
+        ("Handle,Title,Image Src / a,Mug,a.png / a,,b.png / b,Fan,", "a b", ["Mug", "Fan"], 3),
+        ("Handle,Title,Image Src / a,Mug,https://shop.example/a.png", "a", ["Mug"], 1),
+    ],
+)
+def test_text_columns(photos, text, ids, titles, views):
+    (photos / "table.csv").write_text(text.replace(" / ", "\n"))
+    data = read_dataset(photos / "table.csv", text="title")
+    assert (data.ids, list(data.views["title"]), len(data.views)) == (ids.split(), titles, views)
+    assert all(row.path is None for row in data.rows() if row.view == "title")
+    with pytest.raises(ValueError, match="no column 'titel'"):
+        read_dataset(photos / "table.csv", text="titel")

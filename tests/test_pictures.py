@@ -1,5 +1,7 @@
+import io
 import runpy
 import struct
+import sys
 import zlib
 from dataclasses import replace
 
@@ -9,13 +11,13 @@ import torch
 from helpers import ROOT, accuracy, pil, save
 from hypothesis import given
 from hypothesis import strategies as st
-from mvdzoo.training.planning import plan_config, survey
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 from scipy import ndimage
 from sklearn.datasets import load_digits
 
 from mvdzoo.data import read_dataset
 from mvdzoo.training.recipe import Recipe
+from mvdzoo.training.survey import plan_config, survey
 from mvdzoo.views.framing import in_frame
 from mvdzoo.views.picture import PictureView, edge_view
 from mvdzoo.views.picture_files import UnreadablePictureError, read_picture
@@ -339,3 +341,45 @@ def test_photos_of_handwriting(model, images, labels, parts):
     )
     photos = [scene(digit.numpy(), rng, parts.split()) for digit in images[:15, 0]]
     assert accuracy(model.cluster(photos), labels[:15]) > 0.85
+
+
+def test_pictures_as_bytes_and_file_objects(model, images, tmp_path):
+    path = save(pil(images[0]), tmp_path / "a.png")
+    content, expected = path.read_bytes(), model.encode_consistent(path)
+    with path.open("rb") as file:
+        for source in (content, bytearray(content), file, file, [io.BytesIO(content)]):
+            assert torch.equal(model.encode_consistent(source), expected)
+    with pytest.raises(UnreadablePictureError, match="of 7 bytes") as caught:
+        model.encode_consistent(b"no file")
+    assert caught.value.source == b"no file"
+
+
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+# A space whose first primary is blue, and whose third is red.
+BGR = SRGB.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
+
+
+@pytest.mark.parametrize(
+    ("name", "channels"), [("a.png", 3), ("a.png", 4), ("a.tif", 3), ("a.webp", 3)]
+)
+def test_a_colour_profile_is_applied(tmp_path, name, channels):
+    pixels = shaded(0, channels)
+    stored = Image.fromarray(pixels[..., [2, 1, 0, 3][:channels]])
+    path = save(stored, tmp_path / name, icc_profile=BGR, lossless=True)
+    with Image.open(path) as opened:
+        for source in (path, opened):
+            assert np.abs(read_picture(source) - pixels.astype(int)).max() <= 1
+
+
+@pytest.mark.parametrize(("profile", "mode"), [(SRGB, "RGB"), (b"broken", "RGB"), (BGR, "L")])
+def test_other_profiles_change_nothing(tmp_path, profile, mode):
+    picture = Image.fromarray(shaded(0, 3)).convert(mode)
+    path = save(picture, tmp_path / "a.png", icc_profile=profile)
+    assert np.array_equal(read_picture(path).squeeze(), picture)
+
+
+def test_only_heic_needs_pillow_heif(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    assert read_picture(save(Image.new("L", (9, 9)), tmp_path / "a.jpg")).shape == (9, 9, 1)
+    with pytest.raises(UnreadablePictureError, match="pillow-heif is not installed"):
+        read_picture(b"\0\0\0\x18ftypheic")

@@ -195,7 +195,7 @@ def test_numbered_items_are_joined_by_a_column_that_the_tables_share(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("id,p,sex\na,1,f\nb,2,m", "line 2: 'f' in column 'sex'"),
+        ("id,p,q\na,1,<5\nb,2,7", "line 2: '<5' in column 'q'"),
         ("id;p\na;1,234\nb;2,500", "'1,234'.*plain number"),
         ("id,p\na,1\nb,2\nTotal,3", "line 4: the id is 'Total'"),
         ("id,p\nb,1\nb,2", "'b' more than once"),

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -26,6 +26,7 @@ Naming = Literal["named", "ordered", "poses", "single"]
 # Where the ids are from: the user's table, the names of files and folders, or our own count.
 IdSource = Literal["user", "files", "rows"]
 SINGLE_VIEW = "image"
+LABEL_WORDS = ("labels", "label", "class", "gt", "gnd", "truth", "truelabel", "target")
 _NUMBER = re.compile(r"(\d+)")
 
 
@@ -45,6 +46,8 @@ class MultiViewDataset:
     notes: tuple[str, ...] = ()  # what was left out, and why
     columns: dict[str, list[str | None]] = field(default_factory=dict)  # a manifest's others
     id_source: IdSource = "user"
+    source: Path | None = None  # the folder or file that was read
+    tables: tuple[Path, ...] = ()  # those of that folder that were read
 
     def __post_init__(self) -> None:
         common_length(self.views)
@@ -125,7 +128,11 @@ class MultiViewDataset:
         is_named_so = self.naming == "single" and is_picture_name(self.ids[0])
         line += f"; the first is {self.ids[0]!r}" + ("" if is_named_so else f" ({shown})")
         line += f", labelled {self.labels[0]!r}" if self.labels and self.labels[0] else ""
-        unused = [name for name in self.columns if name.casefold() not in self.views]
+        unused = [
+            name
+            for name, cells in self.columns.items()
+            if name.casefold() not in self.views and cells != self.labels
+        ]
         return line + (f"; columns not used as views: {examples(unused, 12)}" if unused else "")
 
     def summary(self) -> str:
@@ -158,8 +165,16 @@ def common_length(views: dict[str, Column]) -> int:
     return max(lengths.values())
 
 
-def from_rows(rows: Iterable[Row], naming: Naming, notes: Sequence[str] = ()) -> MultiViewDataset:
-    """Join rows by item id. Items, and named views, keep the order in which they first appear."""
+def from_rows(
+    rows: Iterable[Row],
+    naming: Naming,
+    notes: Sequence[str] = (),
+    texts: Mapping[str, Text] | None = None,
+) -> MultiViewDataset:
+    """Join rows by item id. Items, and named views, keep the order in which they first appear.
+
+    A row without a path stands for an item that has only `texts`.
+    """
     items: dict[str, dict[str, Path | None]] = {}
     labels: dict[str, str] = {}
     spellings: dict[str, str] = {}
@@ -167,6 +182,10 @@ def from_rows(rows: Iterable[Row], naming: Naming, notes: Sequence[str] = ()) ->
         # macOS and Windows spell accents differently, and people vary the case of "front".
         item = unicodedata.normalize("NFC", row.item)
         pictures = items.setdefault(item, {})
+        if row.label and labels.setdefault(item, row.label) != row.label:
+            raise ValueError(f"Item {item!r} has two labels: {labels[item]!r} and {row.label!r}.")
+        if row.path is None:
+            continue
         view = f"view{len(pictures)}" if naming == "poses" else row.view
         view = spellings.setdefault(view.casefold(), view)
         if view in pictures:
@@ -175,17 +194,26 @@ def from_rows(rows: Iterable[Row], naming: Naming, notes: Sequence[str] = ()) ->
                 "Remove one of the duplicates."
             )
         pictures[view] = row.path
-        if row.label and labels.setdefault(item, row.label) != row.label:
-            raise ValueError(f"Item {item!r} has two labels: {labels[item]!r} and {row.label!r}.")
     if len(spellings) > MAX_VIEWS:
         raise ValueError(f"Found {len(spellings)} views of an item; the limit is {MAX_VIEWS}.")
+    views = {view: [found.get(view) for found in items.values()] for view in spellings.values()}
     return MultiViewDataset(
         ids=list(items),
-        views={view: [found.get(view) for found in items.values()] for view in spellings.values()},
+        views={**views, **(texts or {})},
         labels=[labels.get(item) for item in items] if labels else None,
         naming=naming,
         notes=tuple(notes),
     )
+
+
+def as_ids(values: Any) -> list[str]:
+    listed = values.tolist() if hasattr(values, "tolist") else values
+    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in listed)
+    return [unicodedata.normalize("NFC", str(value)) for value in whole]
+
+
+def as_labels(values: Any) -> list[str | None]:
+    return [None if text.casefold() in ("", "nan", "<na>") else text for text in as_ids(values)]
 
 
 def natural_order(text: str) -> list[Any]:
@@ -214,7 +242,7 @@ def _describe_first(column: Column) -> str | None:
 
 def _fault(entry: Any) -> str | None:
     try:
-        if isinstance(entry, str | Path):
+        if isinstance(entry, str | Path | bytes):
             read_picture(entry, at_least=1)
     except UnreadablePictureError as error:
         return str(error)

@@ -4,6 +4,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -127,14 +128,29 @@ def picture_column(given: Any, channels: int | None = None) -> Array | Sequence[
         given = given.tolist()
     if isinstance(given, ARRAY_TYPES):
         return as_nchw(given, channels)
-    if isinstance(given, PICTURE_TYPES):
-        return [given]
-    if isinstance(given, Sequence) and not isinstance(given, bytes):
+    if isinstance(given, PICTURE_TYPES) or _is_stream(given):
+        given = [given]
+    # A stream can be read only once, and a column is read many times.
+    if isinstance(given, list | tuple) and any(
+        map(_is_stream, {type(e): e for e in given}.values())
+    ):
+        return [_contents(entry) if _is_stream(entry) else entry for entry in given]
+    if isinstance(given, Sequence):
         return given
     raise TypeError(
         f"Cannot take {type(given).__name__} as pictures. "
-        "Pass a tensor, an array, or a list of paths or PIL images."
+        "Pass a tensor, an array, or a list of paths, PIL images, bytes or binary files."
     )
+
+
+def _is_stream(entry: Any) -> bool:
+    return isinstance(entry, bytearray | memoryview) or hasattr(entry, "read")
+
+
+def _contents(stream: Any) -> bytes:
+    with suppress(AttributeError, OSError):  # a download cannot seek
+        stream.seek(0)
+    return bytes(stream.read() if hasattr(stream, "read") else stream)
 
 
 def raw_picture(entry: Any, at_least: int | None = None) -> Array:

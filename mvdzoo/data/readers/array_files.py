@@ -10,8 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming, examples, natural_order
-from mvdzoo.data.readers.feature_tables import LABEL_WORDS, as_ids, as_labels
+from mvdzoo.data.dataset import (
+    LABEL_WORDS,
+    SINGLE_VIEW,
+    MultiViewDataset,
+    Naming,
+    as_ids,
+    as_labels,
+    examples,
+    natural_order,
+)
 from mvdzoo.views.picture import picture_column
 from mvdzoo.views.vector import Vectors, is_sparse
 
@@ -51,6 +59,8 @@ def read_array_file(path: Path) -> MultiViewDataset:
         if len(ordered) == 1:
             name = "features" if isinstance(ordered[0], Vectors) else SINGLE_VIEW
             columns, naming = {name: ordered[0]}, "single"
+    elif len(columns) == 1 and not any(isinstance(c, Vectors) for c in columns.values()):
+        naming = "single"
     if ids is not None and len(ids) != count:
         raise ValueError(f"{path} has {len(ids)} ids for {count} items.")
     return MultiViewDataset(

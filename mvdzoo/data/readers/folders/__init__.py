@@ -4,7 +4,7 @@ import os
 import unicodedata
 from dataclasses import replace
 from functools import cache
-from itertools import groupby
+from itertools import filterfalse, groupby
 from pathlib import Path
 
 from mvdzoo.data.dataset import (
@@ -17,8 +17,13 @@ from mvdzoo.data.dataset import (
     from_rows,
     natural_order,
 )
-from mvdzoo.data.readers.layouts import SPLIT_FOLDER, Item, UnclearLayoutError, evident_views
-from mvdzoo.data.readers.patterns import compile_pattern, rivals
+from mvdzoo.data.readers.folders.layouts import (
+    SPLIT_FOLDER,
+    Item,
+    UnclearLayoutError,
+    evident_views,
+)
+from mvdzoo.data.readers.folders.patterns import compile_pattern, rivals
 from mvdzoo.views.picture_files import SUFFIXES, is_picture_name
 
 _SYSTEM_NAMES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
@@ -27,11 +32,10 @@ _FIRST_VIEWS = (SINGLE_VIEW, "main", "front")
 Place = tuple[str, str, str | None]  # a file's item (with its folders), view and label
 
 
-def read_folder(root: Path, pattern: str | None = None) -> MultiViewDataset:
-    names: list[str] = []
-    others: list[str] = []
-    for name in _visible_files(root):
-        (names if is_picture_name(name) else others).append(name)
+def read_folder(
+    root: Path, names: list[str], others: list[str], pattern: str | None
+) -> MultiViewDataset:
+    """`names` and `others` are what `list_folder` found."""
     if not names:
         seen = f" (saw {examples(others)})" if others else ""
         raise ValueError(
@@ -64,7 +68,9 @@ def read_folder(root: Path, pattern: str | None = None) -> MultiViewDataset:
     return replace(dataset, views={name: dataset.views[name] for name in order}, id_source="files")
 
 
-def _visible_files(root: Path) -> list[str]:
+def list_folder(root: Path) -> tuple[list[str], list[str]]:
+    """The relative paths of its pictures, and of its other visible files."""
+
     def visible(name: str) -> bool:
         return not name.startswith(".") and name.casefold() not in _SYSTEM_NAMES
 
@@ -82,7 +88,8 @@ def _visible_files(root: Path) -> list[str]:
         ]
         prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
         found += [prefix + name for name in filter(visible, files)]
-    return sorted(found, key=natural_order)
+    found.sort(key=natural_order)
+    return list(filter(is_picture_name, found)), list(filterfalse(is_picture_name, found))
 
 
 def _by_names(

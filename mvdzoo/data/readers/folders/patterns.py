@@ -7,7 +7,7 @@ from operator import itemgetter, methodcaller
 from statistics import median, mode
 from typing import NamedTuple
 
-from mvdzoo.data.readers.layouts import MOST_NAMED_VIEWS, SEPARATORS, SPLIT_FOLDER
+from mvdzoo.data.readers.folders.layouts import MOST_NAMED_VIEWS, SEPARATORS, SPLIT_FOLDER
 
 _FIELDS = ("item", "view", "pose", "label")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
