@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from typing_extensions import Self
 
 from mvdzoo.data import read_dataset
-from mvdzoo.data.readers.matrices import read_vectors
+from mvdzoo.data.reading import read_vectors
 from mvdzoo.training import fit
 
 

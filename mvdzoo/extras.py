@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 _MODULES = {"onnx": "onnxscript", "plots": "matplotlib"}
+_MODULES |= {"excel": "openpyxl", "parquet": "pyarrow", "anndata": "mudata"}
 
 
 def require_extra(extra: str) -> None:

@@ -8,7 +8,7 @@ from pkgutil import iter_modules
 
 import typer
 
-from mvdzoo.cli.options import guarded
+from mvdzoo.cli.options import guarded, with_table_options
 
 app = typer.Typer(
     help="Separate what the views of an item share from what each view alone has.",
@@ -21,7 +21,7 @@ app = typer.Typer(
 # A command is the file of its name, whose docstring is its example.
 for found in iter_modules(__path__):
     if hasattr(module := import_module(f"{__name__}.{found.name}"), "command"):
-        app.command(found.name, epilog=module.__doc__)(guarded(module.command))
+        app.command(found.name, epilog=module.__doc__)(with_table_options(guarded(module.command)))
 
 
 def main() -> None:

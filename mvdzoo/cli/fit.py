@@ -9,7 +9,7 @@ from mvdzoo.cli import options
 
 
 def command(
-    data: Annotated[Path, Argument(help="A folder, or a .csv, .npz or .mat file.")],
+    data: Annotated[Path, Argument(help="A folder, a table, or a .npz or .mat file.")],
     out: options.Output,
     n_clusters: Annotated[
         int | None, Option("--n-clusters", "--clusters", "-k", help="By default, an estimate.")
@@ -32,10 +32,9 @@ def command(
 ) -> None:
     """Train a model without labels. The same command resumes a stopped run."""
     from mvdzoo import training
-    from mvdzoo.data import read_dataset
 
     training.fit(
-        read_dataset(data, pattern=pattern, skip_unreadable=skip),
+        options.read_data(data, pattern, skip),
         n_clusters,
         seed=seed,
         out=out,

@@ -1,8 +1,10 @@
 """Arguments that several commands share, what they open, and the guard on `--out`."""
 
 import functools
+import inspect
 import os
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     from mvdzoo.model import MultiViewDisentangler
 
 Model = Annotated[str, Argument(help="A zoo name, a model's folder, or owner/repo on the Hub.")]
-Input = Annotated[Path, Argument(help="A folder, a picture, or a .csv, .npz or .mat file.")]
+Input = Annotated[Path, Argument(help="A folder, a picture, a table, or a .npz or .mat file.")]
 Output = Annotated[Path, Option("--out", "-o", help="Where to write.")]
 OutputOrStdout = Annotated[Path | None, Option("--out", "-o", help="Where to write; else stdout.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. By default CUDA if there is one.")]
@@ -25,6 +27,19 @@ Groups = Annotated[
 ]
 Seed = Annotated[int, Option(help="On one CPU, the same seed gives the same result.")]
 
+_Names = list[str] | None
+# `read_dataset`'s arguments for tables. Every command that reads data gets them.
+_TABLE_OPTIONS = {
+    "text_column": Annotated[_Names, Option(help="A column that is a text view. Repeatable.")],
+    "id_column": Annotated[_Names, Option(help="The column of ids. Repeatable.")],
+    "label_column": Annotated[_Names, Option(help="The column of labels.")],
+    "ignore": Annotated[_Names, Option(help="A column or table to leave out. Repeatable.")],
+    "id_pattern": Annotated[str | None, Option(help="A regex for the part of an id that counts.")],
+    "transpose": Annotated[_Names, Option(help="A table with items in columns; or all, or none.")],
+    "header": Annotated[bool | None, Option(help="Whether tables have column names.")],
+    "decimal": Annotated[str | None, Option(help="The tables' decimal mark: '.' or ','.")],
+}
+_table_options: ContextVar[dict[str, Any]] = ContextVar("table_options")
 _MODEL_FILES = ("config.json", "model.safetensors", "README.md", "training.json")
 _NAMES_OR_PATHS = ("model", "base", "recipe")
 
@@ -53,6 +68,31 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with `_TABLE_OPTIONS`, which it hands to `read_data`, if it takes a pattern."""
+    signature = inspect.signature(command)
+    if "pattern" not in signature.parameters:
+        return command
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in _TABLE_OPTIONS}
+        given["text"], names = given.pop("text_column"), tuple(given["transpose"] or ())
+        given["transpose"] = {("all",): True, ("none",): False, (): None}.get(names, names)
+        _table_options.set(given)
+        command(**arguments)
+
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in _TABLE_OPTIONS.items()
+    ]
+    vars(run)["__signature__"] = signature.replace(
+        parameters=[*signature.parameters.values(), *added]
+    )
+    run.__annotations__ = command.__annotations__ | _TABLE_OPTIONS
+    return run
+
+
 def protect(out: Path | None, inputs: Iterable[Path]) -> None:
     """Refuse an output that is one of these inputs, by any name or link."""
     if out is not None and out.exists():
@@ -72,22 +112,25 @@ def open_model(name: str, device: str | None) -> "MultiViewDisentangler":
     return model
 
 
+def read_data(path: Path, pattern: str | None, skip: bool) -> "MultiViewDataset":
+    from mvdzoo.data import read_dataset
+
+    return read_dataset(path, pattern=pattern, skip_unreadable=skip, **_table_options.get({}))
+
+
 def open_data(
     path: Path, pattern: str | None, skip: bool, out: Path | None = None
 ) -> "MultiViewDataset":
     import logging
 
-    from mvdzoo.data import read_dataset
-    from mvdzoo.data.readers.matrices import feature_files
     from mvdzoo.views.picture_files import is_picture_name
 
     protect(out, [path])
-    dataset = read_dataset(path, pattern=pattern, skip_unreadable=skip)
+    dataset = read_data(path, pattern, skip)
     if out is not None and out.is_file():
         # No command that reads data writes one picture, so this covers those that were left out.
         protect(out, filter(is_picture_name, (out, out.resolve())))
-        if dataset.has_vectors:
-            protect(out, feature_files(path) if path.is_dir() else ())
+        protect(out, dataset.tables)
         protect(out, (row.path for row in dataset.rows() if row.path))
     logging.getLogger("mvdzoo").info(f"Read {dataset.headline()}")
     return dataset

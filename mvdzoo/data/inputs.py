@@ -14,9 +14,8 @@ from tqdm.auto import tqdm
 from mvdzoo.chunks import rows_at_once
 from mvdzoo.config import ModelConfig
 from mvdzoo.data.batch import Batch
-from mvdzoo.data.dataset import Column, Naming, common_length, take
-from mvdzoo.data.readers.matrices import read_vectors
-from mvdzoo.data.reading import by_view, is_source, read_dataset
+from mvdzoo.data.dataset import SINGLE_VIEW, Column, Naming, common_length, take
+from mvdzoo.data.reading import by_view, is_source, read_dataset, read_vectors
 from mvdzoo.views.text import Text, TextView
 
 _TEXT = TextView("text")
@@ -160,6 +159,8 @@ def _by_model_view(given: dict[str, Any], naming: Naming, config: ModelConfig) -
     names = config.view_names
     if config.vector_views and len(given) == len(names) == 1:
         naming = "single"  # a lone table is named after its file
+    if naming == "single" and any(config.own_name(n) in names for n in {*given} - {SINGLE_VIEW}):
+        naming = "named"  # a file's only array is called `edge`
     if naming == "named":
         renamed = {config.own_name(name): raw for name, raw in given.items()}
         if len(renamed) < len(given):
