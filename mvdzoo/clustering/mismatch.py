@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from itertools import compress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.clustering.neighbours import most_similar
+
+if TYPE_CHECKING:
+    from mvdzoo.data.batch import Batch
 
 _PRIOR_ITEMS = 4  # a rare view's own mean would take out what identifies its few items
 
@@ -23,6 +26,19 @@ class Suspicion(NamedTuple):
         """With a row for every item."""
         margin = self.margin.new_full(has.shape, torch.nan).masked_scatter(has, self.margin)
         return Suspicion(margin, self.rival.new_full(has.shape, -1).masked_scatter(has, self.rival))
+
+
+def item_suspicions(codes: "Batch") -> dict[str, Suspicion]:
+    """With a row for every item, and for `codes.text` too. Margins are NaN for a missing view."""
+    if codes.text is not None and not codes.present.any():
+        codes = codes.text  # the texts are compared with each other
+    found = suspicions(codes.values, codes.present)
+    spread = {view: found[view].spread(codes.has(view)) for view in codes.values}
+    if (text := codes.text) is not None:
+        pictures = codes.mean(), codes.present.any(1)
+        for view, (rows, has) in zip(text.values, text.pairs(), strict=True):
+            spread[view] = _text_suspicion(rows, has, *pictures).spread(has)
+    return spread
 
 
 def suspicions(codes: Mapping[str, Tensor], present: Tensor) -> dict[str, Suspicion]:
@@ -43,7 +59,7 @@ def suspicions(codes: Mapping[str, Tensor], present: Tensor) -> dict[str, Suspic
     return found
 
 
-def text_suspicion(
+def _text_suspicion(
     text: Tensor, has_text: Tensor, pictures: Tensor, has_pictures: Tensor
 ) -> Suspicion:
     """One text view's codes against `pictures`, which have a row for every item.

@@ -1,6 +1,6 @@
 """Grouping items that have text beside their pictures."""
 
-from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -8,22 +8,24 @@ from torch.nn import functional as F
 
 from mvdzoo.clustering.neighbours import filled, nearest_neighbours, smooth
 
+if TYPE_CHECKING:
+    from mvdzoo.data.batch import Batch
+
 _NEIGHBOURS, _SAMPLE = 10, 2000
 # Shuffled titles agree with the photos by 0, colour words by 0.1, and real titles by 0.65.
 _BY_CHANCE, _IN_FULL = 0.1, 0.6
 
 
-def joined_points(
-    pictures: Tensor, has_pictures: Tensor, texts: Iterable[tuple[Tensor, Tensor]], codes: Tensor
-) -> Tensor:
+def joined_points(pictures: Tensor, texts: "Batch", codes: Tensor) -> Tensor:
     """Unit rows in which each text view counts by how far it agrees with the pictures.
 
-    `pictures` and `codes` have a row for every item. A text view is its vectors, and which items
-    have it. What an item lacks is taken from its neighbours among the `codes`.
+    A row of `pictures` is zero if the item has none. What an item lacks is taken from its
+    neighbours among the `codes`.
     """
-    among, unseen = F.normalize(codes), 1 - float(has_pictures.float().mean())
+    among, has_pictures = F.normalize(codes), pictures.any(1)
+    unseen = 1 - float(has_pictures.float().mean())
     weights, words = [], []
-    for vectors, has in texts:
+    for vectors, has in texts.pairs():
         if has.sum() > 1:
             words.append(filled(_centred(vectors), has, among))
             both = has & has_pictures

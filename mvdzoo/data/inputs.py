@@ -144,11 +144,6 @@ def _split_text(
         return {}, dict(zip(own, texts.values(), strict=False))
     if not texts or config.text_views:
         return {}, _by_model_view(given, naming, config)
-    if not config.reads_text:
-        raise ValueError(
-            "This model does not read text. 'photos' does, and so does a model that is fitted on "
-            "it, or on text."
-        )
     if rest := {name: raw for name, raw in given.items() if name not in texts}:
         is_single = naming != "named" and len(rest) == 1
         return texts, _by_model_view(rest, "single" if is_single else naming, config)
