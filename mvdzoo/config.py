@@ -276,11 +276,6 @@ class ModelConfig:
     def text_views(self) -> tuple[str, ...]:
         return tuple(view.name for view in self.views if view.kind == "text")
 
-    @property
-    def reads_text(self) -> bool:
-        """Whether it takes text under any name, beside its own views."""
-        return self.encoder.kind == "photos"
-
     @cached_property
     def picture_shape(self) -> tuple[int, ...]:
         """Channels, height and width that the picture views' shared encoder takes."""

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from mvdzoo.chunks import Rows, in_chunks, rows_at_once
-from mvdzoo.clustering.mismatch import Suspicion, suspicions, text_suspicion
 from mvdzoo.clustering.text import joined_points
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
@@ -30,29 +29,15 @@ class Encoding:
     familiarity: Tensor
     parts: Parts  # of the consistent code
     by_view: Batch | None = None  # each view's own code, without the cluster's direction
-    worded: Batch | None = None  # with text: its vectors, beside the codes of the pictures alone
+    text: Batch | None = None  # SigLIP's vectors of the text beside a photo model's own views
+    pictures: Tensor | None = None  # with text: the codes without it, zero if there is no picture
 
     def grouping_points(self) -> Tensor:
         """Unit vectors, among which the items are grouped."""
         weighed = partial(self.parts.weighed, job="grouping")
-        if (worded := self.worded) is None or worded.text is None:
-            return in_chunks(weighed, self.parts.dim, self.consistent)
-        points = in_chunks(weighed, self.parts.dim, worded.mean())
-        return joined_points(points, worded.has(""), worded.text.pairs(), self.consistent)
-
-    def suspicions(self) -> dict[str, Suspicion]:
-        """From `by_view`, with a row for every item. Margins are NaN where a view is missing."""
-        codes = self.by_view
-        assert codes is not None
-        if codes.text is not None and not codes.present.any():
-            codes = codes.text  # the texts are compared with each other
-        found = suspicions(codes.values, codes.present)
-        spread = {view: found[view].spread(codes.has(view)) for view in codes.values}
-        if (text := codes.text) is not None:
-            pictures = codes.mean(), codes.present.any(1)
-            for view, (rows, has) in zip(text.values, text.pairs(), strict=True):
-                spread[view] = text_suspicion(rows, has, *pictures).spread(has)
-        return spread
+        codes = self.consistent if self.pictures is None else self.pictures
+        points = in_chunks(weighed, self.parts.dim, codes)
+        return points if self.text is None else joined_points(points, self.text, self.consistent)
 
 
 class Inference:
@@ -68,6 +53,8 @@ class Inference:
         """`known` features spare reading and encoding, but give no specific codes."""
         self.network, self._known = for_inference(network), known
         self.inputs = x if isinstance(x, Inputs) else Inputs(x, network.config)
+        if self.inputs.texts:
+            network.encoder.require_text()
         self._title = "encoding" if progress else None
 
     def __len__(self) -> int:
@@ -105,22 +92,20 @@ class Inference:
         self, *, specific: bool = False, familiarity: bool = False, by_view: bool = False
     ) -> Encoding:
         network, clusters, decoders = self.network, self.network.clusters, self.network.decoders
-        consistent, probs, familiar = (Rows(len(self)) for _ in range(3))
+        consistent, probs, familiar, pictures = (Rows(len(self)) for _ in range(4))
         latents: dict[str, Rows] = {}
-        view_codes, pictures = [], []
+        view_codes, texts = [], []
         for batch, features in self:
             shared = network.item_features(features)
             consistent.add(network.consistent(features))
             probs.add(batch_probs := clusters.probs(shared) if clusters else shared[:, :0])
             familiar.add(network.familiarity_of(features) if familiarity else shared[:, :0])
             if features.text is not None:
-                has = features.present.any(1, keepdim=True)
-                pictures.append(
-                    Batch({"": network.without_text(features)[has[:, 0]]}, has, features.text)
-                )
+                texts.append(features.text)
+                pictures.add(network.without_text(features) * features.present.any(1, True))
             if by_view:
-                text = None if features.text is None else network.text_codes(features.text)
-                view_codes.append(replace(network.projection.by_view(features), text=text))
+                words = None if features.text is None else network.text_codes(features.text)
+                view_codes.append(replace(network.projection.by_view(features), text=words))
             if specific:
                 found = (
                     decoders.latents(batch, batch_probs.argmax(1))
@@ -135,9 +120,9 @@ class Inference:
             codes = {view: decoders.specific(view, rows, ids) for view, rows in codes.items()}
         views = Batch.join(view_codes) if by_view else None
         parts = network.projection.parts
-        worded = Batch.join(pictures) if pictures else None
+        text = (Batch.join(texts), pictures.tensor) if texts else (None, None)
         return Encoding(
-            consistent.tensor, probs.tensor, codes, familiar.tensor, parts, views, worded
+            consistent.tensor, probs.tensor, codes, familiar.tensor, parts, views, *text
         )
 
 

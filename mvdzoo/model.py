@@ -13,6 +13,7 @@ from mvdzoo import generation
 from mvdzoo.checkpoints.sources import locate
 from mvdzoo.checkpoints.storage import checkpoint_files, write_checkpoint
 from mvdzoo.chunks import join
+from mvdzoo.clustering.mismatch import item_suspicions
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
 from mvdzoo.inference import Encoding, Inference, for_inference
@@ -120,9 +121,9 @@ class MultiViewDisentangler(DisentanglerNetwork):
         It is NaN where the view is missing, and 0 for an item's only view.
         """
         items = Inference(self, x, self.show_progress)
-        return {
-            view: found.margin for view, found in items.encode(by_view=True).suspicions().items()
-        }
+        codes = items.encode(by_view=True).by_view
+        assert codes is not None
+        return {view: found.margin for view, found in item_suspicions(codes).items()}
 
     def encode(self, x: Any, *, specific: bool = True) -> Encoding:
         """The codes, the cluster probabilities and the familiarity, from one pass."""

@@ -54,6 +54,14 @@ class Encoder(nn.Module):
     def specific(self, batch: Batch, features: Batch) -> Batch:
         return Batch({}, batch.present[:, :0])
 
+    def require_text(self) -> None:
+        """Text under any name fills the meaning part, so there must be one."""
+        if "meaning" not in self.parts:
+            raise ValueError(
+                "This model does not read text. 'photos' does, and so does a model that is "
+                "fitted on it, or on text."
+            )
+
     def prepare_training(self) -> None:
         """Set up a newly built encoder for its first training."""
 
