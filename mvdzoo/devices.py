@@ -37,8 +37,19 @@ def has_fast_bfloat16(device: torch.device) -> bool:
         return False
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return bool(native and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
+    if not _has_onednn(device) or not torch.cpu._is_avx512_bf16_supported():
+        return False
+    return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())  # not under ONEDNN_MAX_CPU_ISA=AVX2
+
+
+def has_fast_int8(device: torch.device) -> bool:
+    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return is_x86 and _has_onednn(device) and not os.environ.get("MVDZOO_FLOAT32")
+
+
+def _has_onednn(device: torch.device) -> bool:
+    onednn = torch.backends.mkldnn
+    return bool(device.type == "cpu" and onednn.is_available() and onednn.enabled)
 
 
 def _fault(device: torch.device) -> str | None:

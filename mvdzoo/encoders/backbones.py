@@ -1,5 +1,6 @@
 """Encoders made from timm models."""
 
+import functools
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -7,15 +8,13 @@ from typing import Any, cast
 
 import timm
 import torch
-from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mvdzoo.checkpoints.hub import download_file
 from mvdzoo.checkpoints.storage import WEIGHTS, sha256_of
 from mvdzoo.config import EncoderConfig, ModelConfig
 from mvdzoo.encoders.base import FrozenEncoder, PictureEncoder
-from mvdzoo.encoders.frozen import HubLayers
+from mvdzoo.encoders.frozen import HubLayers, pinned_file
 from mvdzoo.encoders.parts import Part, Parts
 
 _FOOTPRINT_PER_PIXEL = 12  # between a small ViT and a ResNet
@@ -45,16 +44,6 @@ def _weights_file(settings: EncoderConfig) -> Path:
     return pinned_file(repo, WEIGHTS, settings.revision, settings.sha256)
 
 
-def pinned_file(repo: str, name: str, revision: str | None, sha256: str | None) -> Path:
-    try:
-        return download_file(repo, name, revision, sha256)
-    except OSError as error:
-        raise type(error)(
-            "This model's backbone is not in the Hugging Face cache, and could not be downloaded. "
-            f"Load the model once with a connection, or copy that cache (HF_HOME) here. {error}"
-        ) from error
-
-
 def whole_patches(name: str, size: int) -> int:
     """The least side from `size` up that leaves no part of the picture out of the patches."""
     _pretrained_cfg(name)
@@ -63,14 +52,6 @@ def whole_patches(name: str, size: int) -> int:
     patch = getattr(getattr(network, "patch_embed", None), "patch_size", 1)
     patch = patch if isinstance(patch, int) else patch[0]
     return int(math.ceil(size / patch) * patch)
-
-
-def create_pretrained(name: str, size: int, state: dict[str, Tensor]) -> Any:
-    """A vision transformer that takes over these tensors, so none is drawn at random first."""
-    with torch.device("meta"):
-        network = timm.create_model(name, num_classes=0, img_size=size, weight_init="skip")
-    network.load_state_dict(checkpoint_filter_fn(state, network), assign=True)
-    return network
 
 
 def _create(settings: EncoderConfig, size: int, pretrained: bool) -> Any:
@@ -85,9 +66,10 @@ def _create(settings: EncoderConfig, size: int, pretrained: bool) -> Any:
     return timm.create_model(name, **options)
 
 
-def standardised(network: Any, pictures: Tensor) -> Tensor:
-    mean, std = (pictures.new_tensor(network.pretrained_cfg[key]) for key in ("mean", "std"))
-    return (pictures - mean.view(-1, 1, 1)) / std.view(-1, 1, 1)
+@functools.lru_cache(maxsize=1)  # a gallery asks for the fingerprint again and again
+def _pretrained_state(settings: EncoderConfig, size: int) -> dict[str, Tensor]:
+    with torch.random.fork_rng(devices=[]):
+        return dict(_create(settings, size, pretrained=True).state_dict())
 
 
 def timm_encoder(config: ModelConfig) -> PictureEncoder:
@@ -104,17 +86,16 @@ class TimmBackbone(PictureEncoder):
         self.network = _create(settings, size, pretrained=settings.frozen)
         dim = getattr(self.network, "head_hidden_size", self.network.num_features)
         self.parts = Parts(Part("look", dim))
-
-    def pretrained(self) -> nn.Module:
-        with torch.random.fork_rng(devices=[]):
-            return cast(nn.Module, _create(self.settings, self.size, pretrained=True))
+        statistics = torch.tensor([self.network.pretrained_cfg[key] for key in ("mean", "std")])
+        self.statistics = nn.Buffer(statistics[..., None, None], persistent=False)
 
     def prepare_training(self) -> None:
         if not self.settings.frozen:
-            self.network.load_state_dict(self.pretrained().state_dict())
+            self.network.load_state_dict(_pretrained_state(self.settings, self.size))
 
     def forward(self, pictures: Tensor) -> Tensor:
-        return cast(Tensor, self.network(standardised(self.network, pictures)))
+        mean, std = self.statistics
+        return cast(Tensor, self.network((pictures - mean) / std))
 
 
 class FrozenBackbone(TimmBackbone, FrozenEncoder, HubLayers):
@@ -128,6 +109,9 @@ class FrozenBackbone(TimmBackbone, FrozenEncoder, HubLayers):
         colour = Part("colour", _COLOUR_LEVELS**3, {"grouping": 0, "clusters": 0})
         self.parts = Parts(*self.parts.parts, colour)
         self.requires_grad_(False).eval()
+
+    def pretrained(self) -> dict[str, Tensor]:
+        return _pretrained_state(self.settings, self.size)
 
     def forward(self, pictures: Tensor) -> Tensor:
         return torch.cat([F.normalize(super().forward(pictures)), _colour_histogram(pictures)], 1)

@@ -20,12 +20,16 @@ def subject_colours(pictures: Tensor) -> Tensor:
     """
     small = resize(pictures, _SIDE)
     light, first, second = (
-        (1 - (values[..., None] * (count - 1) - torch.arange(count).to(values)).abs()).relu()
+        (1 - (values[..., None] * (count - 1) - _range(count, values)).abs()).relu()
         for values, count in zip(_opponents(small.flatten(2)), _LEVELS, strict=True)
     )
     weighted = light * _subject(small)[..., None]
     counts = (weighted[..., None] * first[..., None, :]).flatten(2).transpose(1, 2) @ second
     return F.normalize((counts.flatten(1) + 1e-12).sqrt())
+
+
+def _range(count: int, like: Tensor) -> Tensor:
+    return torch.arange(count, dtype=like.dtype, device=like.device)  # a copy would wait for a GPU
 
 
 def _opponents(pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -41,6 +45,6 @@ def _subject(small: Tensor) -> Tensor:
     border, pixels = torch.cat(sides, 2)[..., ::2], small.flatten(2).transpose(1, 2)
     distances = pixels.square().sum(2, True) + border.square().sum(1, True) - 2 * pixels @ border
     like_border = (distances / (-2 * _SAME_COLOUR**2)).exp().mean(2)
-    offsets = (torch.arange(_SIDE).to(small) + 0.5) / _SIDE - 0.5
+    offsets = (_range(_SIDE, small) + 0.5) / _SIDE - 0.5
     bell = (offsets.square() / (-2 * _CENTRE_SPREAD**2)).exp()
     return (bell[:, None] * bell).flatten() * ((1 - like_border) ** 4 + 0.01)
