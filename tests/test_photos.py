@@ -59,15 +59,11 @@ def test_phone_photos_find_their_product_and_group_by_it(name, groceries):
 
 @pytest.mark.backbone
 @pytest.mark.public_data
-def test_a_code_depends_on_neither_batch_nor_view_names_nor_precision(
-    small, groceries, monkeypatch
-):
+def test_a_code_depends_on_neither_batch_nor_view_names(small, groceries):
     photos = groceries[0][:3]
     codes = small.encode_consistent(photos)
     alone = torch.cat([small.encode_consistent({"any name": photo}) for photo in photos])
     torch.testing.assert_close(alone, codes, atol=1e-4, rtol=0)
-    monkeypatch.setenv("MVDZOO_FLOAT32", "1")
-    assert F.cosine_similarity(small.encode_consistent(photos), codes).min() > 0.999
 
 
 @pytest.mark.backbone

@@ -1,6 +1,5 @@
 """The encoders of `photos` and `photos-small`: vision transformers, and colour."""
 
-import copy
 from typing import Any
 
 import safetensors.torch
@@ -12,7 +11,6 @@ from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
 from mvdzoo.checkpoints.storage import WEIGHTS
 from mvdzoo.config import ModelConfig
 from mvdzoo.data.batch import Batch
-from mvdzoo.devices import has_fast_bfloat16
 from mvdzoo.encoders import cells, colour, layout
 from mvdzoo.encoders.base import FrozenEncoder
 from mvdzoo.encoders.damping import Damping
@@ -54,7 +52,6 @@ class PhotoEncoder(FrozenEncoder):
         self.non_photos = nn.Buffer(torch.zeros(NON_PHOTOS, self.parts.dim_in("clusters")))
         if "meaning" in self.parts:
             self.emphasis = nn.Buffer(torch.eye(self.parts.span("meaning").stop))
-        self._rounded: dict[Any, nn.ModuleList] = {}
         self.requires_grad_(False).eval()
 
     @property
@@ -91,18 +88,7 @@ class PhotoEncoder(FrozenEncoder):
         return self._joined(seen, pictures), self._cells(seen)
 
     def _quickly_seen(self, pictures: Tensor) -> _Seen:
-        device = pictures.device
-        if pictures.dtype != torch.float32 or not has_fast_bfloat16(device):
-            return [tower(pictures) for tower in self.towers]
-        key = device, sum(weight._version for weight in self.towers.parameters())
-        if (towers := self._rounded.get(key)) is None:
-            self._rounded = {key: (towers := _with_bfloat16_weights(self.towers))}
-        with torch.autocast(device.type, torch.bfloat16):
-            return [tower(pictures) for tower in towers]
-
-    def _apply(self, *arguments: Any, **options: Any) -> Any:
-        self._rounded.clear()  # the layers are moving to another device or type
-        return super()._apply(*arguments, **options)  # type: ignore[no-untyped-call]
+        return [tower.infer(pictures) for tower in self.towers]
 
     def familiarity(self, features: Batch) -> Tensor:
         """Low where a picture is close to a blank, noise or a plain pattern."""
@@ -127,10 +113,3 @@ class PhotoEncoder(FrozenEncoder):
         learnt = [] if self.layout is None else [cells.layout_of(self._cells(seen), self.layout)]
         pose = layout.pose_code(layout.layout_grid(seen[-1][1], self.towers[-1].places))
         return torch.cat([whole, *learnt, pose], 1).to(pictures.dtype)
-
-
-def _with_bfloat16_weights(towers: nn.ModuleList) -> nn.ModuleList:
-    """A copy whose matrices are rounded once. Autocast would round them again for every batch."""
-    linears = [layer for layer in towers.modules() if isinstance(layer, nn.Linear)]
-    rounded = {id(x): nn.Parameter(x.bfloat16(), False) for y in linears for x in y.parameters()}
-    return copy.deepcopy(towers, rounded)

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from mvdzoo.chunks import in_chunks
 from mvdzoo.devices import has_fast_bfloat16
-from mvdzoo.encoders.backbones import pinned_file
+from mvdzoo.encoders.frozen import pinned_file
 from mvdzoo.encoders.towers import SIGLIP
 from mvdzoo.views.text import DIM, sentences
 
