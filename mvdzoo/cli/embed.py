@@ -1,7 +1,8 @@
 """Example: mvdzoo embed edge-mnist digits/ -o codes.npz"""
 
+from functools import partial
+
 from mvdzoo.cli import options
-from mvdzoo.outputs import write_arrays
 
 
 def command(
@@ -12,15 +13,10 @@ def command(
     skip: options.Skip = False,
     device: options.Device = None,
 ) -> None:
-    """Write the codes as .npz: ids, consistent, specific_<view>."""
-    import numpy as np
+    """Write the codes as .npz or .parquet: ids, consistent, specific_<view>."""
+    from mvdzoo.embedding import write_codes
+    from mvdzoo.processes import launched
 
-    from mvdzoo.assignment import warn_of_unfamiliar
-
-    loaded, data = options.open_model(model, device), options.open_data(input, pattern, skip, out)
-    encoding = loaded.encode(data)
-    warn_of_unfamiliar(encoding.familiarity)
-    codes = {"consistent": encoding.consistent}
-    codes |= {f"specific_{view}": code for view, code in encoding.specific.items()}
-    arrays = {name: code.cpu().numpy() for name, code in codes.items()}
-    write_arrays(out, {"ids": np.array(data.ids, dtype=str)} | arrays)
+    with launched(partial(options.open_model, model), device) as processes:
+        if processes is not None:
+            write_codes(processes, options.open_data(input, pattern, False, out), out, skip)

@@ -1,121 +1,300 @@
-"""A gallery on disk: one safetensors file, which says which model made it."""
+"""Items and their codes in SQLite, which gives the transactions and the locking."""
 
+import hashlib
 import json
 import os
-from contextlib import suppress
-from dataclasses import asdict, replace
+import secrets
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import cache
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import safetensors.torch
-import torch
-from torch import Tensor
+from mvdzoo.gallery.items import Item, StoredView, stem_of
 
-from mvdzoo.checkpoints import migration
-from mvdzoo.checkpoints.storage import CONFIG
-from mvdzoo.chunks import empty_rows
-from mvdzoo.config import ModelConfig
-from mvdzoo.devices import DeviceLike, resolve_device
-from mvdzoo.fields import structure
-from mvdzoo.files import atomic_path
-from mvdzoo.model import MultiViewDisentangler
-
-GALLERY_VERSION = 1
-_HEADER, _MODEL = "mvdzoo_gallery", "model."
-
-
-class Contents(NamedTuple):
-    model: MultiViewDisentangler
-    ids: list[str]
-    codes: Tensor
-    counts: Tensor  # of each item's codes
-
-
-def is_gallery(path: Path) -> bool:
-    return _header(path) is not None
-
-
-def write_gallery(path: Path, contents: Contents) -> None:
-    if path.exists() and path.stat().st_size and not is_gallery(path):
-        raise FileExistsError(f"{path} is not a gallery, so it is not replaced. Choose another.")
-    model = contents.model
-    ids = torch.frombuffer(bytearray(json.dumps(contents.ids).encode()), dtype=torch.uint8)
-    tensors = {"codes": contents.codes, "counts": contents.counts, "ids": ids}
-    header: dict[str, Any] = {"version": GALLERY_VERSION, "fingerprint": model.fingerprint()}
-    if isinstance(model.source, Path) and (model.source / CONFIG).is_file():
-        header["folders"] = [str(model.source)]
-        with suppress(ValueError):  # Windows has no relative path between drives
-            relative = os.path.relpath(model.source, path.resolve().parent)
-            header["folders"].insert(0, Path(relative).as_posix())
-    elif isinstance(model.source, str):
-        header |= {"name": model.source, "revision": model.revision}
-    else:  # it is not saved anywhere, so the gallery keeps the layers that it needs
-        config = asdict(replace(model.config, vae=None))
-        header |= {"config": config, "format_version": migration.FORMAT_VERSION}
-        state = model.saved_state()
-        tensors |= {_MODEL + k: v for k, v in state.items() if not k.startswith("decoders.")}
-    with atomic_path(path) as scratch:
-        tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-        safetensors.torch.save_file(tensors, scratch, {_HEADER: json.dumps(header)})
+GALLERY_VERSION = 2
+_APPLICATION_ID = int.from_bytes(b"mvdz", "big")
+_PATIENCE = 600  # seconds. The longest lock is that of replacing a whole large gallery
+_VALUES_AT_ONCE = 900  # SQLite before 3.32 binds at most 999
+_SETTINGS = (
+    "page_size = 8192",  # codes of the zoo's widths fill over 90% of such a page
+    "auto_vacuum = FULL",  # the file shrinks when items go
+    "secure_delete = ON",  # and keeps no trace of them
+)
+# Users' text is held as BLOB, because file names need not be valid Unicode.
+_TABLES = {
+    "header": "(name TEXT PRIMARY KEY, value) WITHOUT ROWID",
+    "model": "(name TEXT, content BLOB)",
+    "items": "(item INTEGER PRIMARY KEY, id BLOB UNIQUE, source BLOB, key BLOB, columns TEXT)",
+    "views": """(row INTEGER PRIMARY KEY AUTOINCREMENT, item INTEGER, name BLOB, kind TEXT,
+        path BLOB, stem BLOB, stamp TEXT, digest BLOB)""",
+    "codes": "(row INTEGER PRIMARY KEY, code BLOB)",
+    "columns": "(name BLOB PRIMARY KEY) WITHOUT ROWID",
+    "tags": "(tag INTEGER, item INTEGER, PRIMARY KEY (tag, item)) WITHOUT ROWID",
+    "graphs": "(last_row INTEGER PRIMARY KEY, size INTEGER, token TEXT, graph BLOB)",
+}
+_INDEXED = {"items": ["source"], "views": ["item", "kind", "stem", "digest"], "tags": ["item"]}
+_JOINED = "views JOIN items USING (item)"
+_MODEL_PIECE = 1 << 28  # a BLOB holds at most 10⁹ bytes
 
 
-def read_gallery(path: Path, model: MultiViewDisentangler | None, device: DeviceLike) -> Contents:
+class Filter(NamedTuple):
+    """Which codes a search may return."""
+
+    where: Mapping[str, Collection[str]] = {}
+    kinds: Collection[str] = ()  # any, if empty
+    without: Collection[str] = ()  # ids
+
+
+def is_database(path: Path) -> bool:
+    """Whether it is a gallery of version 2 or later.
+
+    SQLite does the reading: on POSIX, closing any other handle would drop this process's locks.
+    """
     if not path.is_file():
-        raise FileNotFoundError(f"There is no gallery {path}.")
-    if (header := _header(path)) is None:
-        raise ValueError(f"{path} is not a gallery, or is cut short. Index the items again.")
-    if header["version"] != GALLERY_VERSION:
-        raise ValueError(f"{path} has gallery version {header['version']}. Upgrade mvdzoo.")
-    tensors = safetensors.torch.load_file(path)
-    model = model or _own_model(path, header, tensors, device)
-    if model.fingerprint() != header["fingerprint"]:
-        raise ValueError(
-            f"{path} was made with other weights than this model's, so their codes cannot be "
-            "compared. Use the model that made it, or index the items again into a new gallery."
-        )
-    ids, codes, counts = (
-        json.loads(tensors["ids"].numpy().tobytes()),
-        tensors["codes"],
-        tensors["counts"],
-    )
-    if len(ids) != len(counts) or codes.shape != (int(counts.sum()), model.config.encoder.dim):
-        raise ValueError(f"{path} is corrupt: its ids and codes disagree. Index the items again.")
-    # Copied, because the file is mapped, and Windows cannot replace a mapped file.
-    codes = empty_rows(len(codes), codes).copy_(codes).to(model.device)
-    return Contents(model, ids, codes, counts.to(model.device, copy=True))
-
-
-def _header(path: Path) -> dict[str, Any] | None:
-    if not path.is_file():
-        return None
+        return False
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            header: dict[str, Any] = json.loads((file.metadata() or {})[_HEADER])
-    except (safetensors.SafetensorError, KeyError):
-        return None
-    return header
+        with closing(sqlite3.connect(path, timeout=_PATIENCE)) as database:
+            return bool(database.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID)
+    except sqlite3.DatabaseError:
+        return False
 
 
-def _own_model(
-    path: Path, header: dict[str, Any], tensors: dict[str, Tensor], device: DeviceLike
-) -> MultiViewDisentangler:
-    load = MultiViewDisentangler.from_pretrained
-    if "name" in header:
-        return load(header["name"], device=device, revision=header["revision"])
-    if "config" in header:
-        version = header["format_version"]
-        config = structure(
-            ModelConfig, migration.migrate_config(header["config"], version), "config"
+class Store:
+    """One database, in a file or in memory. Use it in a transaction, one thread at a time.
+
+    Paths are absolute outside, and relative to the file inside.
+    """
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._process: int | None = None
+        self._database: sqlite3.Connection | None = None
+        self._base = str(path.parent) if path else ""
+        self._relative = cache(lambda folder: relative_path(folder, self._base))
+        self._absolute = cache(lambda folder: os.path.normpath(os.path.join(self._base, folder)))
+
+    def __del__(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._database is not None and self._process == os.getpid():
+            self._database.close()
+        self._database = None
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[None]:
+        """The rollback journal is kept, as WAL needs more files and fails on network disks."""
+        try:
+            database = self._connected()
+            if database.in_transaction:
+                yield
+                return
+            with database:
+                database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield
+        except sqlite3.OperationalError as error:
+            raise OSError(f"Cannot use the gallery {self.path}: {error}.") from error
+        except sqlite3.DatabaseError as error:
+            raise ValueError(f"{self.path} is corrupt ({error}). Index the items again.") from error
+
+    def is_at(self, path: Path) -> bool:
+        """Whether the file that it has open still lies there."""
+        return self.path == path and os.path.samestat(self._opened, path.stat())
+
+    def run(self, statement: str, *values: Any) -> sqlite3.Cursor:
+        return self._connected().execute(statement, values)
+
+    def one(self, statement: str, *values: Any) -> Any:
+        return next(iter(self.run(statement, *values).fetchall()), [None])[0]
+
+    def reset(self, header: Mapping[str, Any], model: Mapping[str, bytes]) -> None:
+        """Make it an empty gallery."""
+        self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
+        self.run(f"PRAGMA user_version = {GALLERY_VERSION}")
+        for table, columns in _TABLES.items():
+            self.run(f"DROP TABLE IF EXISTS {table}")
+            self.run(f"CREATE TABLE {table} {columns}")
+            for column in _INDEXED.get(table, ()):
+                self.run(f"CREATE INDEX {table}_{column} ON {table} ({column})")
+        self["gallery"], self["epoch"] = json.dumps(header), secrets.token_hex(8)
+        for name, content in model.items():
+            for start in range(0, len(content), _MODEL_PIECE):
+                piece = content[start : start + _MODEL_PIECE]
+                self.run("INSERT INTO model VALUES (?, ?)", name, piece)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.one("SELECT value FROM header WHERE name = ?", name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self.run("INSERT OR REPLACE INTO header VALUES (?, ?)", name, value)
+
+    def header(self) -> dict[str, Any]:
+        if (version := self.one("PRAGMA user_version")) != GALLERY_VERSION:
+            raise ValueError(f"{self.path} has gallery version {version}. Upgrade mvdzoo.")
+        return dict(json.loads(self["gallery"]))
+
+    def model_files(self) -> dict[str, bytes]:
+        pieces = groupby(self.run("SELECT * FROM model ORDER BY rowid"), itemgetter(0))
+        return {name: b"".join(content for _, content in rows) for name, rows in pieces}
+
+    def count(self) -> int:
+        return int(self.one("SELECT count(*) FROM items"))
+
+    def ids(self) -> list[str]:
+        return [_text(name) for (name,) in self.run("SELECT id FROM items ORDER BY item")]
+
+    def held(self, ids: Iterable[str]) -> list[str]:
+        return [_text(name) for (name,) in self._each("SELECT id FROM items", "id", _blobs(ids))]
+
+    def sources(self) -> list[str]:
+        found = self.run("SELECT DISTINCT source FROM items WHERE source NOT NULL")
+        return [self._outside(source) for (source,) in found]
+
+    def ids_from(self, sources: Iterable[str]) -> list[str]:
+        found = self._each("SELECT id FROM items", "source", map(self._inside, sources))
+        return [_text(name) for (name,) in found]
+
+    def ids_with(self, digest: bytes, most: int) -> list[str]:
+        found = self.run(f"SELECT id FROM {_JOINED} WHERE digest = ? LIMIT ?", digest, most)
+        return [_text(name) for (name,) in found]
+
+    def files_named(self, stems: Iterable[str]) -> list[tuple[str, str]]:
+        """The id and the path of each."""
+        found = self._each(f"SELECT id, path FROM {_JOINED}", "stem", _blobs(stems))
+        return [(_text(name), self._outside(path)) for name, path in found]
+
+    def columns(self) -> list[str]:
+        return [_text(name) for (name,) in self.run("SELECT name FROM columns")]
+
+    def get(self, ids: Iterable[str], *, codes: bool = False) -> dict[str, Item]:
+        """Those that it holds."""
+        select = "SELECT id, source, key, columns, name, kind, path, stamp, digest, "
+        select += f"code FROM {_JOINED} JOIN codes USING (row)" if codes else f"x'' FROM {_JOINED}"
+        items = {}
+        rows = self._each(select, "id", _blobs(ids), "ORDER BY row")
+        for (name, source, key, columns), views in groupby(rows, itemgetter(0, 1, 2, 3)):
+            stored = tuple(
+                StoredView(_text(view), kind, path and self._outside(path), stamp, digest, code)
+                for *_, view, kind, path, stamp, digest, code in views
+            )
+            source, key = source and self._outside(source), None if key is None else _text(key)
+            items[_text(name)] = Item(_text(name), stored, source, key, json.loads(columns))
+        return items
+
+    def insert(self, item: Item) -> None:
+        source, key = self._inside(item.source), None if item.key is None else _blob(item.key)
+        values = _blob(item.id), source, key, json.dumps(item.columns)
+        number = self.run("INSERT INTO items VALUES (NULL, ?, ?, ?, ?)", *values).lastrowid
+        for view in item.views:
+            file = self._inside(view.path), view.path and _blob(stem_of(view.path))
+            fields = number, _blob(view.name), view.kind, *file, view.stamp, view.digest
+            row = self.run("INSERT INTO views VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", *fields)
+            self.run("INSERT INTO codes VALUES (?, ?)", row.lastrowid, view.code)
+        for name, value in item.columns.items():
+            self.run("INSERT OR IGNORE INTO columns VALUES (?)", _blob(name.casefold()))
+            if value is not None:
+                self.run("INSERT OR IGNORE INTO tags VALUES (?, ?)", _tag(name, value), number)
+
+    def delete(self, ids: Iterable[str]) -> None:
+        """Those that it holds. A new epoch tells readers that the codes they keep are stale."""
+        if numbers := list(self._each("SELECT item FROM items", "id", _blobs(ids))):
+            each = self._connected().executemany
+            each("DELETE FROM codes WHERE row IN (SELECT row FROM views WHERE item = ?)", numbers)
+            for table in ("views", "tags", "items"):
+                each(f"DELETE FROM {table} WHERE item = ?", numbers)
+            self["epoch"] = secrets.token_hex(8)
+
+    def rows(self, allowed: Filter, after: int = 0, most: int = -1) -> list[int]:
+        """The rows that have the wanted columns and kinds."""
+        tagged = "".join(
+            f" AND item IN (SELECT item FROM tags WHERE tag IN ({tags}))" for tags in _tags(allowed)
         )
-        with torch.random.fork_rng(devices=[]):
-            model = MultiViewDisentangler(config)
-        state = {k.removeprefix(_MODEL): v for k, v in tensors.items() if k.startswith(_MODEL)}
-        model.load_saved(migration.migrate_tensors(state, version))
-        return model.to(resolve_device(device)).eval()
-    folders = [path.resolve().parent / folder for folder in header["folders"]]
-    if found := next((f for f in folders if (f / CONFIG).is_file()), None):
-        return load(found, device=device)
-    raise FileNotFoundError(
-        f"{path} was made with the model in {folders[-1]}, which is no longer there. "
-        "Pass it: Gallery.load(path, model)."
-    )
+        select = f"SELECT row FROM views WHERE row > ? {tagged} {_of_kinds(allowed)} LIMIT ?"
+        return [row for (row,) in self.run(select, after, *allowed.kinds, most)]
+
+    def codes(self, rows: Iterable[int], allowed: Filter) -> list[tuple[int, str, bytes]]:
+        """The row, id and code of those that still exist and are allowed."""
+        tagged = "".join(
+            f" AND EXISTS (SELECT 1 FROM tags WHERE tag IN ({tags}) AND tags.item = views.item)"
+            for tags in _tags(allowed)
+        )
+        found = self.run(
+            f"SELECT row, id, code FROM {_JOINED} CROSS JOIN codes USING (row) "
+            f"WHERE row IN ({','.join(map(str, rows))}) {tagged} {_of_kinds(allowed, '+')} "
+            "ORDER BY row",
+            *allowed.kinds,
+        )
+        named = ((row, _text(name), code) for row, name, code in found)
+        return [entry for entry in named if entry[1] not in allowed.without]
+
+    def _connected(self) -> sqlite3.Connection:
+        # A connection to a file must not be used across a fork, as a server's workers would.
+        if self._database is None or (self.path and self._process != os.getpid()):
+            self._process = os.getpid()
+            self._database = sqlite3.connect(
+                self.path or ":memory:", _PATIENCE, isolation_level=None, check_same_thread=False
+            )
+            self._opened = os.stat(self.path or os.devnull)
+            is_new = not self.one("PRAGMA page_count")  # setting auto_vacuum writes to the file
+            for setting in _SETTINGS if is_new else _SETTINGS[2:]:
+                self._database.execute(f"PRAGMA {setting}")
+        return self._database
+
+    def _each(
+        self, select: str, column: str, values: Iterable[Any], end: str = ""
+    ) -> Iterator[Any]:
+        distinct = list(dict.fromkeys(values))
+        for start in range(0, len(distinct), _VALUES_AT_ONCE):
+            some = distinct[start : start + _VALUES_AT_ONCE]
+            marks = ",".join("?" * len(some))
+            yield from self.run(f"{select} WHERE {column} IN ({marks}) {end}", *some).fetchall()
+
+    def _inside(self, path: str | None) -> bytes | None:
+        if path is None or not self.path:
+            return None if path is None else _blob(path)
+        folder, name = os.path.split(path)
+        return _blob(f"{self._relative(folder)}/{name}")
+
+    def _outside(self, path: bytes) -> str:
+        if not self.path:
+            return _text(path)
+        folder, _, name = _text(path).rpartition("/")
+        return os.path.join(self._absolute(folder), name)
+
+
+def relative_path(path: str | Path, base: str | Path) -> str:
+    """With forward slashes. Windows has no relative path between drives, so there it stays."""
+    same_drive = os.path.splitdrive(path)[0].lower() == os.path.splitdrive(base)[0].lower()
+    return Path(os.path.relpath(path, base) if same_drive else path).as_posix()
+
+
+def _blob(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _blobs(texts: Iterable[str]) -> Iterator[bytes]:
+    return map(_blob, texts)
+
+
+def _text(blob: bytes) -> str:
+    return blob.decode(errors="surrogatepass")
+
+
+def _tag(column: str, value: str) -> int:
+    """A cell as 64 bits, so that long text is not held again in an index."""
+    digest = hashlib.sha256(json.dumps([column.casefold(), value]).encode()).digest()
+    return int.from_bytes(digest[:8], "big", signed=True)
+
+
+def _tags(allowed: Filter) -> list[str]:
+    wanted = allowed.where.items()
+    return [",".join(str(_tag(column, value)) for value in values) for column, values in wanted]
+
+
+def _of_kinds(allowed: Filter, prefix: str = "") -> str:
+    """The prefix "+" keeps SQLite from starting at the index of kinds."""
+    return f"AND {prefix}kind IN ({','.join('?' * len(allowed.kinds))})" if allowed.kinds else ""
