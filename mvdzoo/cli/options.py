@@ -63,6 +63,11 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             models = (folder for folder in folders if (folder / "model.safetensors").is_file())
             protect(out, (model / name for model in models for name in _MODEL_FILES))
             protect(out, (path for name, path in given.items() if name == "base" or path.is_file()))
+            if out.is_file() and not command.__module__.endswith(".index"):
+                from mvdzoo.gallery.contents import is_gallery
+
+                if out.suffix == ".gallery" or is_gallery(out):
+                    raise FileExistsError(f"{out} is a gallery. Choose another --out.")
         command(**arguments)
 
     return run
