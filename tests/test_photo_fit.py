@@ -1,54 +1,185 @@
-"""Fitting on photos: the damping alone on made-up features, then `fit` itself."""
+"""Fitting on photos: the choices alone on made-up features, then `fit` itself."""
+
+import json
+import logging
+from dataclasses import replace
 
 import pytest
+import safetensors.torch
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
 from torch.nn import functional as F
 
 from mvdzoo import Gallery, MultiViewDisentangler
-from mvdzoo.encoders.damping import Damping
+from mvdzoo.encoders import cells
 from mvdzoo.encoders.parts import Part, Parts
+from mvdzoo.encoders.pretrained import PhotoEncoder
 from mvdzoo.training import fit
-from mvdzoo.training.damping import fit_damping
+from mvdzoo.training.damping import damping_weight
+from mvdzoo.training.matching import Fold, Map, Sample, choose
+from mvdzoo.training.recipe import Schedule, load_recipe
+from mvdzoo.training.store import PictureStore
 
-DIM, ITEMS = 96, 40
-OWNERS = torch.arange(ITEMS).repeat(4)
+DIM, ITEMS, WIDTH = 96, 40, 64
+PARTS = Parts(Part("look", 80), Part("colour", 16))
+UNTRAINED = Map(torch.ones(DIM), torch.zeros(DIM), torch.zeros(24, DIM))
+QUIET = {"decoders": False, "progress": False, "report": False}
 
 
-def pictures(seed, varying, strength=12.0):
+def sample_of(rows, grids=None):
+    """Of rows [items, views, DIM], and cells [items, views, COUNT, WIDTH] or else noise."""
+    items, views, _ = rows.shape
+    grids = torch.randn(items, views, cells.COUNT, WIDTH) if grids is None else grids
+    places = torch.ones(items, views).nonzero().T.contiguous()
+    return Sample(rows.flatten(0, 1), grids.flatten(0, 1)[:, None], torch.empty(0), *places)
+
+
+def poses(seed, varying):
     """Four pictures of each item, which differ mostly in the `varying` dimensions."""
-    generator = torch.Generator().manual_seed(seed)
-    rows = torch.randn(ITEMS, DIM, generator=generator)[OWNERS]
-    noise = torch.randn(len(rows), DIM, generator=generator)
-    noise[:, varying] *= strength
-    return rows + 0.5 * noise
+    torch.manual_seed(seed)
+    noise = torch.randn(ITEMS, 4, DIM)
+    noise[..., varying] *= 16
+    return sample_of(torch.randn(ITEMS, 1, DIM) + 0.5 * noise)
 
 
-@torch.no_grad()
-def recall(projection, rows):
-    codes = F.normalize(projection.transform(rows))
-    return ((codes[ITEMS:] @ codes[:ITEMS].T).argmax(1) == OWNERS[ITEMS:]).float().mean()
+def aligned(seed):
+    """Two views far apart, which share nothing but a few channels of their cells."""
+    torch.manual_seed(seed)
+    grids = torch.randn(ITEMS, 2, cells.COUNT, WIDTH)
+    grids[..., :8] = 0.3 * grids[..., :8] + torch.randn(ITEMS, 1, cells.COUNT, 8)
+    apart = torch.tensor([[-2.0], [2.0]])
+    return sample_of(torch.randn(ITEMS, 2, DIM) + apart, grids + apart[..., None])
+
+
+def learnt(sample, start=UNTRAINED):
+    choice, _ = choose(sample, start, PARTS)
+    return Fold(sample, start, PARTS, None, choice.factors).fitted(choice)
+
+
+def recall(fitted, sample):
+    layout = [] if fitted.channels is None else [cells.layout_of(sample.cells, fitted.channels)]
+    codes, asked = fitted.codes(torch.cat([sample.rows, *layout], 1)), sample.views > 0
+    found = (codes[asked] @ codes[~asked].T).argmax(1)
+    return (found == sample.owners[asked]).float().mean()
 
 
 def test_damping_helps_new_items_and_a_second_fit_keeps_the_first():
-    projection, first, second = Damping(Parts(Part("look", DIM)), 16), [0, 1, 2], [3, 4, 5]
-    untrained = recall(projection, pictures(1, first))
-    assert fit_damping(projection, pictures(0, first), OWNERS)
-    fitted = recall(projection, pictures(1, first))
-    assert fitted > untrained + 0.2
-    assert fit_damping(projection, pictures(2, second), OWNERS)
-    assert recall(projection, pictures(1, first)) > fitted - 0.05
-    assert recall(projection, pictures(3, second)) > untrained + 0.2
+    first, second = [0, 1, 2], [3, 4, 5]
+    untrained, once = recall(UNTRAINED, poses(1, first)), learnt(poses(0, first))
+    assert recall(once, poses(1, first)) > untrained + 0.2
+    assert once.channels is None
+    twice = learnt(poses(2, second), once)
+    assert recall(twice, poses(1, first)) > recall(once, poses(1, first)) - 0.05
+    assert recall(twice, poses(3, second)) > untrained + 0.2
 
 
-def test_damping_that_would_hurt_new_items_is_dropped():
-    """Here items differ only in the directions in which one item's pictures differ too."""
+def test_views_that_share_only_a_layout_meet_there():
+    assert recall(UNTRAINED, aligned(1)) < 0.2
+    fitted = learnt(aligned(0))
+    assert recall(fitted, aligned(1)) > 0.95
+
+
+def test_pairs_that_share_nothing_are_not_reported_as_found():
     torch.manual_seed(0)
-    rows = 0.3 * torch.randn(len(OWNERS), 1500)
-    rows[:, :4] += 3 * torch.randn(ITEMS, 4)[OWNERS] + torch.randn(len(OWNERS), 4)
-    projection = Damping(Parts(Part("look", 1500)), 16)
-    projection.bias.data[0] = 1e-6  # as if a base had chosen the centre
-    assert fit_damping(projection, rows, OWNERS) is None
-    assert not projection.weight.any()
+    choice, found = choose(sample_of(torch.randn(2 * ITEMS, 2, DIM)), UNTRAINED, PARTS)
+    assert not choice.factors
+    assert found.recall < 20  # chance is 5
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(st.integers(0, 1000), st.integers(1, 4), st.integers(1, 4))
+def test_the_damping_whitens_the_old_and_the_new_variation(seed, old, new):
+    torch.manual_seed(seed)
+    first, second = torch.randn(old, 12), torch.randn(new, 12)
+    weight = damping_weight(damping_weight(torch.zeros(8, 12), first), second)
+    passed = torch.eye(12) - weight.T @ weight
+    covariance = torch.eye(12) + first.T @ first + second.T @ second
+    torch.testing.assert_close(passed @ covariance @ passed, torch.eye(12), atol=2e-3, rtol=0)
+
+
+def shapes(count, seed=0):
+    """Grey outlines first, then the same blobs filled with unrelated colours."""
+    torch.manual_seed(seed)
+    blobs = (F.interpolate(torch.randn(count, 1, 4, 4), 70, mode="bicubic") > 0).float()
+    outlines = 1 - (F.max_pool2d(blobs, 3, 1, 1) - blobs)
+    return {"sketch": outlines, "photo": 1 - blobs * (0.3 + 0.7 * torch.rand(count, 3, 1, 1))}
+
+
+def small_recipe(steps=2):
+    recipe = load_recipe("photos-small")
+    return replace(recipe, size=70, tuning=Schedule(steps, 1000, 4, 1e-3, weight_decay=0.0))
+
+
+@pytest.mark.backbone
+def test_sketches_learn_to_find_their_photos_under_any_name(tmp_path, caplog):
+    options = QUIET | {"progress": True, "train_backbone": False}
+    with caplog.at_level(logging.INFO, "mvdzoo"):
+        model = fit(shapes(40), 2, recipe=small_recipe(), out=tmp_path, **options)
+    found = json.loads((tmp_path / "training.json").read_text())["held_out"]
+    assert found["after"] > found["before"] + 20
+    assert found["weights"]["layout"] > 0
+    assert f"{found['before']} before the fit, and {found['after']} after" in caplog.text
+
+    loaded, new = MultiViewDisentangler.from_pretrained(tmp_path), shapes(10, seed=1)
+    sketches, photos = (loaded.encode_consistent({view: x}) for view, x in new.items())
+    assert ((sketches @ photos.T).argmax(1) == torch.arange(10)).sum() >= 7
+    for unnamed in (new["photo"][:3], {"query": new["photo"][:3]}):
+        torch.testing.assert_close(model.encode_consistent(unnamed), photos[:3], atol=0.02, rtol=0)
+
+    later = fit(shapes(8, seed=2), base=loaded, **QUIET)
+    assert torch.equal(later.encoder.layout, model.encoder.layout)
+    assert torch.equal(later.projection.scale, model.projection.scale)
+
+
+@pytest.mark.backbone
+def test_a_trained_backbone_saves_only_its_norms_and_resumes(tmp_path, monkeypatch):
+    photos = shapes(12)["photo"]
+    views = {"a": photos, "b": photos.clone()}  # so the held-out pairs cannot get worse by much
+    options = QUIET | {"recipe": small_recipe(), "train_backbone": True}
+    monkeypatch.setattr("mvdzoo.training.matching._TIE_BREAK", 0)
+    whole = fit(views, 2, **options)
+    with monkeypatch.context() as patch:
+        patch.setattr("mvdzoo.training.stages.head.train_head", lambda _: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            fit(views, 2, out=tmp_path, **options)
+        patch.undo()
+        patch.setattr(PhotoEncoder, "with_cells", None)  # no picture is encoded again
+        resumed = fit(views, 2, out=tmp_path, **options)
+    assert resumed.fingerprint() == whole.fingerprint()
+    saved = [
+        name
+        for name in safetensors.torch.load_file(tmp_path / "model.safetensors")
+        if "towers" in name
+    ]
+    assert saved
+    assert all("norm" in name for name in saved)
+    assert MultiViewDisentangler.from_pretrained(tmp_path).fingerprint() == whole.fingerprint()
+
+
+@pytest.mark.backbone
+def test_a_backbone_is_put_back_if_held_out_pairs_lose_and_left_if_time_is_short(tmp_path):
+    recipe = replace(small_recipe(), tuning=Schedule(3, 1000, 4, 3.0))  # a ruinous rate
+    for outcome, minutes in (("tried", None), ("frozen", 1e-4)):
+        options = {"max_minutes": minutes, "out": tmp_path / outcome, "train_backbone": True}
+        model = fit(shapes(24), 2, recipe=recipe, **options, **QUIET)
+        record = json.loads((tmp_path / outcome / "training.json").read_text())
+        assert record["held_out"]["backbone"] == outcome
+        assert not any("towers" in name for name in model.saved_state())
+
+
+@pytest.mark.backbone
+def test_without_decoders_each_file_is_decoded_once_and_none_is_spooled(tmp_path, monkeypatch):
+    paths = [tmp_path / f"{index}.png" for index in range(20)]
+    for path, photo in zip(paths, shapes(20)["photo"], strict=True):
+        Image.fromarray((photo * 255).byte().permute(1, 2, 0).numpy()).save(path)
+    read, counts = PictureStore._read, []
+    monkeypatch.setattr(PictureStore, "spool", None)
+    monkeypatch.setattr(PictureStore, "_read", lambda s, x: counts.append(len(x)) or read(s, x))
+    views = {"front": paths[:11], "back": [*paths[11:], None, None]}
+    fit(views, 2, recipe=small_recipe(), out=tmp_path / "run", **QUIET | {"train_backbone": False})
+    assert sum(counts) == 20
 
 
 @pytest.mark.backbone

@@ -66,7 +66,8 @@ class PhotoEncoder(FrozenEncoder):
         self.parts = Parts(*self._whole.parts, *learnt, Part("pose", layout.POSE_DIM, _IGNORED))
 
     def build_projection(self, config: ModelConfig) -> Damping:
-        return Damping(Parts(*self.parts.parts[:-1]), config.encoder.damped)
+        settings = config.encoder
+        return Damping(Parts(*self.parts.parts[:-1]), settings.damped, settings.weighed)
 
     def prepare_training(self) -> None:
         state = safetensors.torch.load_file(WEIGHTS_FOLDER / self.kind / WEIGHTS)
@@ -99,17 +100,20 @@ class PhotoEncoder(FrozenEncoder):
 
         return features.map(of_pictures).mean()[:, 0]
 
+    def first_part(self, features: Tensor) -> Tensor:
+        """At unit length, from the first tower's features."""
+        rows = features.float()
+        return F.normalize(rows @ self.emphasis.float() if "meaning" in self.parts else rows)
+
     def _cells(self, seen: _Seen) -> Tensor:
         towers = zip(seen, self.towers, strict=True)
         return torch.stack([cells.pooled(patches, t.places) for (_, patches), t in towers], 1)
 
     def _joined(self, seen: _Seen, pictures: Tensor) -> Tensor:
-        parts = [features.float() for features, _ in seen]
-        if "meaning" in self.parts:
-            parts[0] = parts[0] @ self.emphasis.float()
-        parts = [F.normalize(x) * b.weight for x, b in zip(parts, self.backbones, strict=True)]
+        others = zip(seen[1:], self.backbones[1:], strict=True)
+        parts = [F.normalize(features.float()) * b.weight for (features, _), b in others]
         colours = colour.subject_colours(pictures.float()) * self.colour_weight
-        whole = F.normalize(torch.cat([*parts, colours], 1))
+        whole = F.normalize(torch.cat([self.first_part(seen[0][0]), *parts, colours], 1))
         learnt = [] if self.layout is None else [cells.layout_of(self._cells(seen), self.layout)]
         pose = layout.pose_code(layout.layout_grid(seen[-1][1], self.towers[-1].places))
         return torch.cat([whole, *learnt, pose], 1).to(pictures.dtype)
