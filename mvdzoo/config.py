@@ -94,6 +94,7 @@ class EncoderConfig:
     revision: str | None = None
     sha256: str | None = None
     damped: int = 0  # directions that the projection of a photo encoder can shrink
+    weighed: bool = False  # and whether it has weights of its own for the parts
 
     def __post_init__(self) -> None:
         if self.kind not in ENCODERS:
@@ -101,10 +102,10 @@ class EncoderConfig:
         if (self.kind == "timm") != isinstance(self.backbone, str):
             raise ValueError("encoder kind 'timm' goes with a backbone name, and no other does")
         _require_layers("encoder widths", self.widths, 4, 512)
-        require_int("encoder dim", self.dim, 2, MAX_WIDTH)
+        require_int("encoder dim", self.dim, 2, 2 * MAX_WIDTH)
         require_int("damped", self.damped, 0, self.dim)
-        if self.of_photos and not (self.frozen and self.dim == PHOTO_DIMS[self.kind]):
-            raise ValueError(f"encoder {self.kind!r} is frozen, with dim {PHOTO_DIMS[self.kind]}")
+        if self.of_photos and not (self.frozen and self.dim >= PHOTO_DIMS[self.kind]):
+            raise ValueError(f"encoder {self.kind!r} is frozen, with dim ≥ {PHOTO_DIMS[self.kind]}")
 
     @property
     def of_photos(self) -> bool:
@@ -297,6 +298,8 @@ class ModelConfig:
         """Which VAE serves a view."""
         if self.poses:
             return 0
+        if self.encoder.of_photos and not self.vae and name not in self.view_names:
+            return 0  # its code goes by what a picture resembles, and not by its view's name
         if name not in self.view_names:
             raise ValueError(f"Unknown view {name!r}. This model's views are {self.view_names}.")
         return self.view_names.index(name)

@@ -16,7 +16,10 @@ def command(
     ] = None,
     base: Annotated[str | None, Option(help="A model to fine-tune.")] = None,
     backbone: Annotated[str | None, Option(help="photos-small, compact, or a timm name.")] = None,
-    train_backbone: Annotated[bool, Option("--train-backbone", help="Do not freeze it.")] = False,
+    train_backbone: Annotated[
+        bool | None,
+        Option("--train-backbone/--frozen-backbone", help="By default, where it helps."),
+    ] = None,
     recipe: Annotated[str | None, Option(help="A bundled recipe, or a TOML file.")] = None,
     balanced: Annotated[bool, Option("--balanced", help="Clusters are of one size.")] = False,
     decoders: Annotated[bool, Option(help="Without them it only clusters and searches.")] = True,

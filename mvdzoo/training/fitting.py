@@ -41,7 +41,7 @@ def fit(
     out: PathLike | None = None,
     base: PathLike | MultiViewDisentangler | None = None,
     backbone: str | None = None,
-    train_backbone: bool = False,
+    train_backbone: bool | None = None,
     recipe: PathLike | Recipe | None = None,
     balanced: bool | None = None,
     decoders: bool = True,
@@ -63,7 +63,8 @@ def fit(
         base: A zoo name, folder, Hub repo or model to fine-tune. It is left unchanged.
         backbone: "photos" (the default for photos), "photos-small", a timm name, or "compact"
             for a small network trained from scratch.
-        train_backbone: Train the timm backbone too. By default it is frozen.
+        train_backbone: By default a photo model's is trained where held-out pairs gain by it, and
+            a timm backbone is frozen. True always trains it, and False never.
         recipe: A bundled recipe's name, a TOML file or a `Recipe`. By default it fits the data.
         balanced: Whether the clusters are known to be of about one size.
         decoders: False trains stage 1 alone, for those who only cluster and search.
@@ -158,10 +159,12 @@ def _fit_pictures(
         perceptual.weights_file()  # a failed download must not wait for the end of stage 1
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
-    store = PictureStore(Inputs(dataset, config), run.device, folder, run.progress)
+    store = PictureStore(Inputs(dataset, config), run.device)
+    if not config.encoder.frozen or "specific" in recipe.stages:
+        store.spool(run, folder)
     settings = {
         **run.identity,
-        "pictures": store.sha256,
+        "pictures": folder and run.from_leader(store.sha256),
         "base": base and base.fingerprint(),
         **json.loads(json.dumps(asdict(recipe))),
     }

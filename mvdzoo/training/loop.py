@@ -88,6 +88,8 @@ def optimise(
                 optimiser.step()
                 batch_losses.append(loss.detach())
                 step += 1
+                if seconds and run.from_leader(clock_progress) >= 1:  # a backbone's steps are long
+                    break
             done = min(1.0, max(step / steps, run.from_leader(clock_progress) if seconds else 0))
             # The losses stay on the device, so that CUDA is not waited for.
             losses.append(torch.stack(batch_losses).mean())

@@ -28,7 +28,7 @@ class Request:
     n_clusters: int | None = None
     base: ModelConfig | None = None
     backbone: str | None = None
-    train_backbone: bool = False
+    train_backbone: bool | None = None
     recipe: PathLike | Recipe | None = None
     balanced: bool | None = None
     decoders: bool = True
@@ -42,10 +42,11 @@ def plan(dataset: MultiViewDataset, request: Request) -> tuple[ModelConfig, Reci
     pictures, base, given = survey(dataset), request.base, request.recipe
     chosen = given if given is None or isinstance(given, Recipe) else load_recipe(given)
     if base is None:
-        recipe = chosen or _default_recipe(pictures, request.backbone, request.train_backbone)
+        trains = bool(request.train_backbone)
+        recipe = chosen or _default_recipe(pictures, request.backbone, trains)
         if request.size is not None:
             recipe = replace(recipe, size=operator.index(request.size))
-        recipe = _with_backbone(recipe, request.backbone, request.train_backbone)
+        recipe = _with_backbone(recipe, request.backbone, trains)
         config = plan_config(dataset, pictures, recipe)
     else:
         recipe = _fine_tuning_recipe(base, chosen, request.size)
@@ -54,6 +55,8 @@ def plan(dataset: MultiViewDataset, request: Request) -> tuple[ModelConfig, Reci
         recipe = replace(recipe, n_clusters=operator.index(request.n_clusters))
     if request.balanced is not None:
         recipe = replace(recipe, balanced=request.balanced)
+    if request.train_backbone is not None:
+        recipe = replace(recipe, train_backbone=request.train_backbone)
     recipe = _with_stages(recipe.scaled(request.effort), request.decoders)
     if "specific" in recipe.stages:
         return _with_draw_size(dataset, config, recipe, request.draw_size, base is None)
@@ -65,12 +68,11 @@ def _with_stages(recipe: Recipe, decoders: bool) -> Recipe:
     if not decoders:
         recipe = recipe.without(*DECODER_STAGES)
     if recipe.encoder.frozen:
-        recipe = recipe.without(*ENCODER_STAGES)
+        recipe = replace(recipe, stages=("features", *recipe.stages)).without(*ENCODER_STAGES)
     if recipe.slimmed_encoder() == recipe.encoder:
         recipe = recipe.without("slimming")
-    if recipe.encoder.of_photos:
-        stages = ("damping" if stage == "projection" else stage for stage in recipe.stages)
-        recipe = replace(recipe, stages=tuple(stages))
+    if recipe.encoder.of_photos and "projection" in recipe.stages:  # first: it adds to the features
+        recipe = replace(recipe, stages=("pairs", *recipe.stages)).without("projection")
     return recipe
 
 
@@ -97,22 +99,19 @@ def _default_recipe(pictures: Survey, backbone: str | None, train_backbone: bool
     is_small = side <= _LARGEST_SMALL_PICTURE
     if backbone == "compact" or (backbone is None and is_small and not train_backbone):
         return load_recipe("small" if is_small else "photos-compact")
-    if train_backbone:
-        recipe = load_recipe("photos-trained")
-    else:
-        name = backbone or "photos"
-        recipe = load_recipe(name if name in PHOTO_DIMS else "photos-timm")
+    name, timm = backbone or "photos", "photos-trained" if train_backbone else "photos-timm"
+    recipe = load_recipe(name if name in PHOTO_DIMS else timm)
     return replace(recipe, vae=Recipe().vae) if is_small else recipe
 
 
 def _with_backbone(recipe: Recipe, backbone: str | None, train_backbone: bool) -> Recipe:
     """The recipe with the user's backbone, and with a frozen one pinned to today's weights."""
     encoder = recipe.encoder
-    if train_backbone and (backbone in PHOTO_DIMS or (backbone is None and encoder.of_photos)):
-        raise ValueError("The zoo's photo encoders stay frozen. To train a backbone, name timm's.")
     if backbone in PHOTO_DIMS:
         encoder = encoder if encoder.kind == backbone else load_recipe(backbone).encoder
-    elif backbone not in (None, "compact", encoder.backbone) or train_backbone:
+    elif backbone not in (None, "compact", encoder.backbone) or (
+        train_backbone and not encoder.of_photos
+    ):
         name, dim = (
             backbone or encoder.backbone,
             (EncoderConfig() if encoder.of_photos else encoder).dim,

@@ -18,13 +18,14 @@ else:
 
 _PACKAGE = Path(__file__).parents[1]
 STAGES = {  # each takes a `Training` and returns one. It is imported only if it runs
+    "pairs": "mvdzoo.training.stages.pairs:train_pairs",
+    "features": "mvdzoo.training.stages.pairs:encode_the_rest",
     "inherit": "mvdzoo.training.stages.partition:inherit",
     "contrastive": "mvdzoo.training.stages.contrastive:train_contrastive",
     "partition": "mvdzoo.training.stages.partition:first_partition",
     "clustering": "mvdzoo.training.stages.clustering:train_clustering",
     "head": "mvdzoo.training.stages.head:train_head",
     "projection": "mvdzoo.training.stages.projection:train_projection",
-    "damping": "mvdzoo.training.damping:train_damping",
     "familiarity": "mvdzoo.training.stages.familiarity:train_familiarity",
     "specific": "mvdzoo.training.stages.specific:train_specific",
     "flow": "mvdzoo.training.stages.latents:train_flow",
@@ -123,6 +124,9 @@ class Recipe:
     balance_weight: float = 0.5
     pseudo_label_weight: float = 1.0
     contrastive_weight: float = 0.3
+
+    train_backbone: bool | None = None  # of a photo model. None: where held-out pairs ask for it
+    tuning: Schedule = Schedule(60, 4, 16, 1e-2, weight_decay=0.0)
 
     code_weight: float = 1.0  # of the cluster in the consistent code, beside the projection
 

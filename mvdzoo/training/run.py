@@ -160,6 +160,13 @@ class Run:
         value: T = box[0]
         return value
 
+    def shares(self, compute: Callable[[torch.Tensor], T], rows: torch.Tensor) -> list[T]:
+        """Each process computes on its share of the rows, and gets every share's result."""
+        results = [compute(rows.tensor_split(self.world_size)[self.rank])] * self.world_size
+        if self.world_size > 1:
+            distributed.all_gather_object(results, results[0], group=self._waiting_room)
+        return results
+
     def once(self, name: str, compute: Callable[[], torch.Tensor]) -> torch.Tensor:
         """A result that is computed once per run, however often it is resumed."""
 

@@ -51,6 +51,9 @@ def plan_config(dataset: MultiViewDataset, pictures: Survey, recipe: Recipe) -> 
     views = [
         _view_config(name, found, dataset.views[name], recipe) for name, found in pictures.items()
     ]
+    if recipe.encoder.of_photos:  # a bare photo is read as the first view, which may be a sketch
+        channels = max(view.channels for view in views)
+        views = [view if view.frame else replace(view, channels=channels) for view in views]
     first, poses = views[0], dataset.naming == "poses"
     if poses:
         channels = max(view.channels for view in views)
