@@ -42,9 +42,3 @@ def test_the_count_is_estimated(sizes, caplog):
     count = int(group(blobs(sizes)[0]).max()) + 1
     assert count == pytest.approx(len(sizes), rel=0.05)
     assert f"Estimated {count} clusters" in caplog.text
-
-
-def test_colour_does_not_decide_a_cluster():
-    kinds, labels = blobs([32, 28])
-    colours = 20 * torch.eye(2)[torch.arange(60) % 2]
-    assert torch.equal(group(torch.cat([kinds, colours], 1), 2, colour_dim=2), labels)

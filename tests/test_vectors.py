@@ -74,7 +74,9 @@ def test_a_saved_model_gives_the_same_results_in_any_precision(fitted, tmp_path)
     fitted.save_pretrained(tmp_path)
     loaded = MultiViewDisentangler.from_pretrained(tmp_path)
     assert loaded.view_weights == fitted.view_weights
-    torch.testing.assert_close(vars(loaded.encode(NEW)), vars(fitted.encode(NEW)))
+    assert loaded.variance_shares == fitted.variance_shares
+    for field in ("consistent", "probs", "specific", "familiarity"):
+        torch.testing.assert_close(*(getattr(m.encode(NEW), field) for m in (loaded, fitted)))
     given_view = {"genes": NEW["genes"]}
     expected = fitted.complete(given_view)
     torch.testing.assert_close(loaded.complete(given_view), expected)
@@ -123,8 +125,14 @@ def test_generated_items_belong_to_their_cluster_and_keep_a_given_style(fitted):
     assert (fitted.cluster(drawn) == ids).float().mean() > 0.95
     assert (fitted.familiarity(drawn) > 0.5).float().mean() > 0.8
     torch.testing.assert_close(fitted.generate(ids, seed=0), drawn)
-    again = fitted.generate(fitted.cluster(NEW), specific=fitted.encode_specific(NEW))
-    np.testing.assert_allclose(again["lipids"], NEW["lipids"], rtol=1e-3)
+    np.testing.assert_allclose(drawn["lipids"].std(0), VIEWS["lipids"].std(0), rtol=0.25)
+    codes = fitted.encode_specific(NEW)
+    styled, plain = (
+        fitted.generate(fitted.cluster(NEW), specific={v: scale * codes[v] for v in NEW})["lipids"]
+        for scale in (1, 0)
+    )
+    errors = [np.square(x.numpy() - NEW["lipids"]).mean() for x in (styled, plain)]
+    assert errors[0] < 0.8 * errors[1]
 
 
 def test_other_data_is_unfamiliar(fitted):

@@ -10,7 +10,7 @@ from torch import Tensor
 from mvdzoo.clustering.k_means import k_means
 from mvdzoo.clustering.kernels import KernelBasis
 
-_FEWEST_SHUFFLES, _MOST_SHUFFLES = 30, 1000
+_FEWEST_SHUFFLES, _MOST_SHUFFLES = 30, 1000  # enough for a deviation, and for a level of 0.1%
 
 
 def agreeing_views(bases: list[KernelBasis], n_clusters: int) -> list[int]:

@@ -1,46 +1,70 @@
 """One partition from many. No space or algorithm suits all data, but they err differently."""
 
-import math
+from typing import NamedTuple
 
 import torch
-from sklearn.metrics import silhouette_score
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.clustering.k_means import k_means
+from mvdzoo.clustering.components import principal_axes
+from mvdzoo.clustering.k_means import k_means, sample_rows
 from mvdzoo.clustering.spectral import neighbour_links, spectral_embedding
+from mvdzoo.clustering.trees import cut, merge_tree
 
-_NEIGHBOURS = 12
-_WIDER = 4
-_COUNTED_ITEMS, _MOST_COUNTED = 2000, 40
-
-
-def consensus_partition(spaces: list[Tensor], n_clusters: int) -> Tensor:
-    """In each space k-means, and spectral clustering of a narrow and a wide graph; then a vote."""
-    per_cluster = len(spaces[0]) // n_clusters
-    narrow = min(_NEIGHBOURS, max(4, per_cluster // 2), len(spaces[0]) - 1)
-    wide = max(narrow, min(_WIDER * narrow, per_cluster, len(spaces[0]) - 1))
-    partitions = []
-    for points in spaces:
-        graphs = (neighbour_links(points, count) for count in (narrow, wide))
-        embeddings = (spectral_embedding(graph, n_clusters) for graph in graphs)
-        partitions += [k_means(rows, n_clusters, 3) for rows in (points, *embeddings)]
-    memberships = torch.cat([F.one_hot(ids, n_clusters).float() for ids in partitions], 1)
-    memberships /= memberships.sum(0).clamp_min(1).sqrt()
-    votes = torch.svd_lowrank(memberships, min(n_clusters + 10, *memberships.shape), 4)[0]
-    return k_means(F.normalize(votes[:, :n_clusters]), n_clusters, 10)
+_NARROW, _WIDE = 12, 48  # neighbours: few keep a rare group apart, many hold a noisy one together
+_PIECES_PER_CLUSTER, _EXTRA_PIECES = 3, 4  # so that a rare group gets a piece of its own
+_LINKED_ITEMS = 3000  # the merge tree's time grows with their square
 
 
-def likely_count(points: Tensor) -> int:
-    """The number of spectral clusters that has the best silhouette. Rows are in random order."""
-    points = points[:_COUNTED_ITEMS]
-    most = min(_MOST_COUNTED, math.isqrt(len(points)) + 2, len(points) - 1)
-    count = min(_NEIGHBOURS, max(2, len(points) // 5))
-    vectors = spectral_embedding(neighbour_links(points, count), most)
-    distances = torch.cdist(points, points).fill_diagonal_(0).numpy()
+class Consensus(NamedTuple):
+    even: Tensor  # robust to noise, but it halves a large cluster before it finds a rare one
+    free: Tensor  # of any sizes, but noise may chain two clusters together
 
-    def silhouette(n_clusters: int) -> float:
-        clusters = k_means(F.normalize(vectors[:, -n_clusters:]), n_clusters, 2).numpy()
-        return float(silhouette_score(distances, clusters, metric="precomputed"))
 
-    return max(range(2, most + 1), key=silhouette, default=1)
+def consensus_partitions(spaces: list[Tensor], n_clusters: int) -> Consensus:
+    """In each space two spectral clusterings and one of merged pieces; then two kinds of vote."""
+    if n_clusters in (1, items := len(spaces[0])):
+        return Consensus(*[torch.arange(items) % n_clusters] * 2)
+
+    def spectral(points: Tensor, neighbours: int) -> Tensor:
+        links = neighbour_links(points, neighbours)
+        return k_means(spectral_embedding(links, n_clusters), n_clusters, 2)
+
+    narrow = min(_NARROW, max(4, items // n_clusters * 2))
+    any_size = [spectral(points, narrow) for points in spaces]
+    any_size += [_merged_pieces(points, n_clusters) for points in spaces]
+    wide = [spectral(points, min(_WIDE, max(6, items // n_clusters))) for points in spaces]
+    return Consensus(_voted(any_size + wide, n_clusters), _linked(any_size, n_clusters))
+
+
+def _merged_pieces(points: Tensor, n_clusters: int) -> Tensor:
+    """Many k-means clusters, joined by their directions alone, so that sizes play no part."""
+    count = min(_PIECES_PER_CLUSTER * n_clusters + _EXTRA_PIECES, len(points) // 3)
+    ids, pieces = k_means(points, max(n_clusters, count), 1).unique(return_inverse=True)
+    if len(ids) <= n_clusters:
+        return pieces
+    centres = F.normalize(F.one_hot(pieces).T.float() @ points)
+    return cut(merge_tree(torch.cdist(centres, centres), "average"), n_clusters)[pieces]
+
+
+def _voted(partitions: list[Tensor], n_clusters: int) -> Tensor:
+    """Spectral clustering of the graph between the items and all their clusters."""
+    members = _memberships(partitions)
+    members /= members.sum(0).clamp_min(1).sqrt()
+    return k_means(F.normalize(principal_axes(members.T, n_clusters)[1]), n_clusters, 10)
+
+
+def _linked(partitions: list[Tensor], n_clusters: int) -> Tensor:
+    """Average linkage on how often two items are parted (evidence accumulation).
+
+    The partitions cut a large cluster in different places, but a rare one off in the same.
+    """
+    members = _memberships(partitions)
+    sample = sample_rows(members, max(_LINKED_ITEMS, 4 * n_clusters))
+    tree = merge_tree(len(partitions) - sample @ sample.T, "average")
+    known = F.one_hot(cut(tree, n_clusters)).float()
+    return (members @ (sample.T @ known / known.sum(0))).argmax(1)
+
+
+def _memberships(partitions: list[Tensor]) -> Tensor:
+    return torch.cat([F.one_hot(clusters).float() for clusters in partitions], 1)

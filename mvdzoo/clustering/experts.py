@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from mvdzoo.clustering.kernels import KernelBasis
 
-_ROUNDS = 8
+_ROUNDS = 8  # few items still move after so many
 _DOUBT = 0.3  # keeps one view from ruling a cluster out alone
 
 
@@ -19,6 +19,10 @@ class Experts:
     targets: Tensor  # [N, clusters]
     ridges: list[Tensor]
     left_out: Tensor  # [N, views, clusters]: evidence without the item's own vote; 0 if missing
+
+    @property
+    def clusters(self) -> Tensor:
+        return self.targets.argmax(1)
 
 
 def evidence(predictions: Tensor) -> Tensor:

@@ -22,17 +22,16 @@ _VOTERS = 5  # enough to outvote one odd neighbour, and few enough for a small c
 _FEWEST_NEIGHBOURS = 5  # with fewer, a cluster's graph falls into pieces
 _ROUNDER = 0.15  # of silhouette: by less, a tree's cut is rounder without being more right
 _IDENTICAL = 1e-4  # distance of unit vectors that differ by rounding alone
-_COLOUR_SHARE = 0.17  # colour finds a product again, but in full it would sort things by colour
 
 
-def group(points: Tensor, n_clusters: int | None = None, colour_dim: int = 0) -> Tensor:
+def group(points: Tensor, n_clusters: int | None = None) -> Tensor:
     """A cluster id per row, the largest cluster first. The same points give the same groups.
 
     Rows are compared by their cosine, so a code's parts are already weighed.
     """
     if n_clusters is not None:
         require_clusters_fit(len(points), n_clusters)
-    unit = grouping_points(points, colour_dim).cpu()
+    unit = F.normalize(points.float().cpu())
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         if n_clusters is None:
@@ -47,16 +46,6 @@ def group(points: Tensor, n_clusters: int | None = None, colour_dim: int = 0) ->
 def warn_of_empty_clusters(clusters: Tensor, n_clusters: int) -> None:
     if (found := len(clusters.unique())) < n_clusters:
         logger.warning("The items fill only %d of %d clusters.", found, n_clusters)
-
-
-def grouping_points(codes: Tensor, colour_dim: int) -> Tensor:
-    """Unit vectors, with colour at a weight that suits grouping."""
-
-    def weighed(rows: Tensor) -> Tensor:
-        kind, colour = rows.float().split([rows.shape[1] - colour_dim, colour_dim], 1)
-        return F.normalize(torch.cat([F.normalize(kind), _COLOUR_SHARE * F.normalize(colour)], 1))
-
-    return in_chunks(weighed, codes.shape[1], codes)
 
 
 def sampled_partition(unit: Tensor, n_clusters: int) -> Tensor:

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from mvdzoo.chunks import in_chunks
 
-_FITTED_ITEMS = 10_000
+_FITTED_ITEMS = 10_000  # more barely move the centres
 
 
 @contextmanager

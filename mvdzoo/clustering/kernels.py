@@ -5,19 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from mvdzoo.clustering.components import principal_axes
+
 _SMALLEST_EIGENVALUE = 1e-6  # of the largest; below it, float32 holds only rounding
 
 
 def squared_distances(points: Tensor, landmarks: Tensor) -> Tensor:
     lengths = points.square().sum(1, keepdim=True) + landmarks.square().sum(1)
     return torch.addmm(lengths, points, landmarks.T, alpha=-2).clamp_min(0)
-
-
-def _leading_eigenpairs(gram: Tensor) -> tuple[Tensor, Tensor]:
-    """The eigenvalues that stand above rounding, largest first, and their eigenvectors."""
-    values, vectors = torch.linalg.eigh(gram)
-    kept = values > (values[-1] * _SMALLEST_EIGENVALUE).clamp_min(1e-12)
-    return values[kept].flip(0), vectors[:, kept].flip(1)
 
 
 @dataclass(frozen=True)
@@ -37,10 +32,13 @@ class KernelBasis:
     def of(cls, points: Tensor, landmarks: Tensor, present: Tensor) -> "KernelBasis":
         """From the `points` of the items that are present, by Nyström's method."""
         kernel = (-squared_distances(points, landmarks)).exp()
-        values, vectors = _leading_eigenpairs((-squared_distances(landmarks, landmarks)).exp())
-        whitening, mean = vectors / values.sqrt(), kernel.mean(0)
+        gram = (-squared_distances(landmarks.double(), landmarks.double())).exp()
+        gram.diagonal().add_(_SMALLEST_EIGENVALUE * gram.sum(1).mean())  # landmarks may repeat
+        whitening, mean = torch.linalg.cholesky(gram).inverse().T.float(), kernel.mean(0)
         features = (kernel - mean) @ whitening
-        variances, axes = _leading_eigenpairs(features.T @ features)
+        variances, axes = principal_axes(features)
+        kept = variances >= _SMALLEST_EIGENVALUE * variances[0]
+        variances, axes = variances[kept] * len(features), axes[:, kept]
         axes = axes / variances.sqrt()
         components = kernel.new_zeros(len(present), len(variances))
         components[present] = features @ axes

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from mvdzoo.clustering.k_means import k_means, quietly
 
-DIM = 32
+DIM = 32  # a full covariance of more is too noisy for a few hundred items
 MOST_CLUSTERS = 20  # past this, DIM components cannot hold the clusters apart
-_FITTED_ITEMS = 3000
-_MOST_EVEN = 0.8
+_FITTED_ITEMS = 3000  # the merge tree's time grows with their square
+UNEVEN = 0.8  # above this evenness, methods that favour equal sizes do no worse
 _GAIN_ASKED = (0.475, 0.65), (0.05, 0.4)  # over this range of evenness, these nats an item
 
 
@@ -35,11 +35,16 @@ def mixture_if_better(incumbent: Tensor, components: Tensor, n_clusters: int) ->
         key=lambda clusters: _likelihood(sample, clusters[chosen]),
     )
     gain = _likelihood(sample, found[chosen]) - _likelihood(sample, incumbent.cpu()[chosen])
-    evenness = math.exp(_entropy(found)) / n_clusters  # 1 if all are of one size
+    even = evenness(found, n_clusters)
     # A rare style also looks like a small cluster. The more even the sizes, the less k-means is
     # at fault, so the more the mixture must gain.
-    wins = evenness <= _MOST_EVEN and gain >= np.interp(evenness, *_GAIN_ASKED)
+    wins = even <= UNEVEN and gain >= np.interp(even, *_GAIN_ASKED)
     return found.to(incumbent.device) if wins and len(found.unique()) == n_clusters else incumbent
+
+
+def evenness(clusters: Tensor, n_clusters: int) -> float:
+    """The effective number of clusters over `n_clusters`: 1 if all are of one size."""
+    return math.exp(_entropy(clusters)) / n_clusters
 
 
 def _starts(points: Tensor, n_clusters: int) -> list[Tensor]:

@@ -8,13 +8,12 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.clustering.k_means import balanced_k_means, k_means, sample_rows
+from mvdzoo.clustering.k_means import balanced_k_means, k_means
 from mvdzoo.clustering.logistic import logistic_head
 from mvdzoo.clustering.neighbours import nearest_neighbours, normalised_cut, smooth
 from mvdzoo.clustering.trees import silhouette
 
 _SCORED_ITEMS = 3000  # a silhouette's time grows with their square
-_MOST_ESTIMATED = 40
 _CORE_SHARE = 0.15  # of a cluster: few enough to hold no strays
 _CORE_PENALTY = 0.1  # cores are separable, so only a penalty decides where the border lies
 
@@ -25,13 +24,12 @@ def partition(
     neighbours: int,
     smoothing: int,
     balanced: bool = False,
-    pretrained: bool = False,
     start: Tensor | None = None,
 ) -> Tensor:
     """A cluster id per item.
 
-    Candidates come from k-means after more or less smoothing over neighbours. Plain k-means on
-    `pretrained` features, or a `start` from a base model, stands unless it is clearly beaten.
+    Candidates come from k-means after more or less smoothing over neighbours. A `start` from a
+    base model stands unless it is clearly beaten.
     """
     graph = neighbour_graph(points, n_clusters, neighbours)
     smoothed = _smoothed(points, graph, smoothing)
@@ -44,12 +42,12 @@ def partition(
 
     candidates = [k_means(space, n_clusters) for space in (smoothed, longer, points)]
     best = min(candidates, key=cut)
-    if start is not None or pretrained:
-        standing = candidates[-1] if start is None else start
-        # A graph in many pieces has bad partitions that cut nothing, so shape must agree too.
-        rounder = _silhouette(points, best) > _silhouette(points, standing) + 0.02
-        best = best if cut(best) < cut(standing) / 2 and rounder else standing
-    return best if start is None else renumbered_like(best, start, n_clusters)
+    if start is None:
+        return best
+    # A graph in many pieces has bad partitions that cut nothing, so shape must agree too.
+    rounder = _silhouette(points, best) > _silhouette(points, start) + 0.02
+    beaten = cut(best) < cut(start) / 2 and rounder
+    return renumbered_like(best, start, n_clusters) if beaten else start
 
 
 def regrown(points: Tensor, clusters: Tensor, neighbours: int, smoothing: int) -> Tensor:
@@ -76,14 +74,6 @@ def cluster_quantile(values: Tensor, clusters: Tensor, share: float) -> Tensor:
     by_cluster = values[:, None].where(F.one_hot(clusters) > 0, torch.nan)
     # On the CPU, because the quantile passes through float64.
     return by_cluster.cpu().nanquantile(share, 0).to(values)[clusters]
-
-
-def estimate_n_clusters(points: Tensor, neighbours: int, smoothing: int) -> int:
-    """The count whose k-means partition has the best silhouette."""
-    most = max(2, min(_MOST_ESTIMATED, math.isqrt(len(points))))
-    graph = neighbour_graph(points, 2, neighbours)
-    sample = sample_rows(_smoothed(points, graph, smoothing), _SCORED_ITEMS)
-    return max(range(2, most + 1), key=lambda k: _silhouette(sample, k_means(sample, k, 3)))
 
 
 def neighbour_graph(points: Tensor, n_clusters: int, most: int) -> Tensor:

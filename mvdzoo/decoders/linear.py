@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from typing_extensions import Self
 
 from mvdzoo.config import ModelConfig, View
@@ -18,10 +20,11 @@ if TYPE_CHECKING:
     from mvdzoo.inference import Inference
 
 OWN_DIM = 128  # kernel components that describe a view by itself, for `complete`
-_MOST_COMPONENTS = 256
+SHARED_STYLES = 32  # random directions of a generated item, beside its specific codes
+_MOST_COMPONENTS = 256  # later ones are noise that no other view predicts
 _MOST_AXIS_NUMBERS = 4_000_000  # per view, so that very wide views keep the checkpoint small
-_JOINT_WIDTH = 2400  # of all views' descriptions together
-_KEPT_PATTERNS = 256
+_JOINT_WIDTH = 2400  # of all views' descriptions together: their covariance takes 23 MB
+_KEPT_PATTERNS = 256  # of present views, each with its solved regression
 
 
 class FullPrecision(nn.Module):
@@ -39,7 +42,7 @@ def pooled_probs(logits: Tensor, n_views: Tensor | int) -> Tensor:
 
 class LinearDecoder(FullPrecision, ViewDecoder):
     """One view's principal components, and its specific code: the leading ones of what is left
-    once the cluster's mean is taken out, at unit variance."""
+    once the cluster's mean and the other views' prediction are taken out, at unit variance."""
 
     def __init__(self, config: ModelConfig, view: View) -> None:
         super().__init__()
@@ -78,10 +81,8 @@ class LinearDecoder(FullPrecision, ViewDecoder):
         return torch.cat([components, features[:, -OWN_DIM - 1 :][:, : self.own]], 1)
 
     def codes(self, values: Tensor, clusters: Tensor) -> Tensor:
+        """From this view alone, so that what the others explain is still in them."""
         return (self.components(values) - self.means[clusters, : self.linear]) @ self.whitening
-
-    def generate(self, codes: Tensor, clusters: Tensor) -> Tensor:
-        return self.values(self.means[clusters, : self.linear] + codes @ self.loadings)
 
 
 class JointGaussian(FullPrecision):
@@ -91,6 +92,8 @@ class JointGaussian(FullPrecision):
         super().__init__()
         self.views = list(views)
         self.places = dict(zip(views, torch.arange(sum(widths)).split(list(widths)), strict=True))
+        ends = zip(views, accumulate(widths), widths, strict=True)
+        self.spans = {view: slice(end - width, end) for view, end, width in ends}
         self.covariance = nn.Buffer(torch.eye(sum(widths)))
         self.ridges = nn.Buffer(torch.full((len(views), sum(widths)), 0.05))  # per predicted view
 
@@ -120,8 +123,16 @@ class JointGaussian(FullPrecision):
 
         return predict
 
-    def sample(self, count: int, seed: int | None) -> Batch:
-        generator = None if seed is None else torch.Generator().manual_seed(seed)
+    def completed(self, known: Batch) -> Tensor:
+        """All views side by side, predicted where an item lacks them."""
+        lengths = [known.values[v].shape[0] if v in known.values else -1 for v in self.views]
+        if all(length == known.present.shape[0] for length in lengths):  # this path can be traced
+            return torch.cat([known.values[view] for view in self.views], 1)
+        predict = self.predictor()
+        own = (known.spread(view, 0) if view in known.values else 0 for view in self.views)
+        return torch.cat([x + predict(known, v) for v, x in zip(self.views, own, strict=True)], 1)
+
+    def sample(self, count: int, generator: torch.Generator | None) -> Batch:
         covariance = self.covariance.cpu()
         factor = torch.linalg.cholesky(covariance + 1e-3 * torch.eye(len(covariance)))
         drawn = torch.randn(count, len(factor), generator=generator) @ factor.T
@@ -129,39 +140,86 @@ class JointGaussian(FullPrecision):
         return Batch.whole({view: drawn[:, at].to(device) for view, at in self.places.items()})
 
 
+class Relations(FullPrecision):
+    """Between all views' specific codes and all views' departures from their cluster's means."""
+
+    def __init__(self, n_views: int, codes: int, departures: int) -> None:
+        super().__init__()
+        self.explained = nn.Buffer(torch.zeros(departures, codes))  # a code, by the other views
+        # What a view's own code does not draw: from all the codes, and from random styles.
+        self.remainder = nn.Buffer(torch.zeros(codes + SHARED_STYLES, departures))
+        self.shares = nn.Buffer(torch.full((n_views, 3), torch.nan))  # shared, specific, left over
+
+
 class LinearDecoders(Decoders):
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, fill: Callable[[str, Tensor], Tensor]) -> None:
+        """`fill` guesses a view's missing cells."""
         super().__init__(config)
-        names = config.view_names
+        names, self.fill = config.view_names, fill
         decoders = [LinearDecoder(config, view) for view in config.views]
+        widths = [decoder.linear + decoder.own for decoder in decoders]
         self.vaes = nn.ModuleList(decoders)
         self.codes = JointGaussian(names, [self.dim] * len(names))
-        self.descriptions = JointGaussian(names, [d.linear + d.own for d in decoders])
+        self.descriptions = JointGaussian(names, widths)
+        self.relations = Relations(len(names), self.dim * len(names), sum(widths))
 
     def vae(self, view: str) -> LinearDecoder:
         return cast(LinearDecoder, super().vae(view))
 
-    def latents(self, batch: Batch, clusters: Tensor) -> Batch:
-        return batch.map(lambda view, x: self.vae(view).codes(x, batch.select(view, clusters)))
+    def variance_shares(self) -> dict[str, dict[str, float]]:
+        if self.relations.shares.isnan().any():
+            raise ValueError("This model was saved without its shares of variance. Fit it again.")
+        kinds, shares = ("shared", "specific", "left over"), self.relations.shares.tolist()
+        return {
+            view: {kind: round(share, 4) for kind, share in zip(kinds, row, strict=True)}
+            for view, row in zip(self.codes.views, shares, strict=True)
+        }
+
+    def latents(self, batch: Batch, clusters: Tensor, features: Batch | None = None) -> Batch:
+        whole = batch.map(self.fill)
+        if features is None:
+            return whole.map(lambda view, x: self.vae(view).codes(x, batch.select(view, clusters)))
+        return self.trace(whole, clusters, features)
+
+    def trace(self, batch: Batch, clusters: Tensor, features: Batch) -> Batch:
+        """A view that an item lacks explains as much as the views that it has predict of it."""
+        members = F.one_hot(clusters, len(self.vae(self.codes.views[0]).means)).float()
+        departures = self._departures(batch, features, members)
+        explained = self.descriptions.completed(departures) @ self.relations.explained
+
+        def codes(view: str, departure: Tensor) -> Tensor:
+            decoder, by_others = self.vae(view), explained[:, self.codes.spans[view]]
+            own = departure[:, : decoder.linear] @ decoder.whitening
+            return own - batch.select(view, by_others)
+
+        return departures.map(codes)
 
     def generate(
         self, clusters: Tensor, codes: Batch | None, seed: int | None
     ) -> dict[str, Tensor]:
+        styles = torch.zeros(len(clusters), SHARED_STYLES)
         if codes is None:
-            codes = self.codes.sample(len(clusters), seed)
+            generator = None if seed is None else torch.Generator().manual_seed(seed)
+            codes = self.codes.sample(len(clusters), generator)
+            styles.normal_(generator=generator)
         for view in codes.values:
             self.vae(view)  # refuses an unknown name
-        predict, generated = self.codes.predictor(), {}
-        for view in self.codes.views:
-            own = codes.spread(view, 0) if view in codes.values else 0
-            generated[view] = self.vae(view).generate(own + predict(codes, view), clusters)
+        every = self.codes.completed(codes)
+        remainder = torch.cat([every, styles.to(every)], 1) @ self.relations.remainder
+        generated = {}
+        for view, span in self.codes.spans.items():
+            decoder = self.vae(view)
+            expected = decoder.means[clusters] + remainder[:, self.descriptions.spans[view]]
+            own = every[:, span] @ decoder.loadings
+            generated[view] = decoder.values(expected[:, : decoder.linear] + own)
         return generated
 
     def complete(self, items: "Inference", views: Sequence[str]) -> Iterator[dict[str, Tensor]]:
         """A missing view is the mean of its item's likely clusters, plus a regression on how the
         given views depart from theirs."""
         predict, head = self.descriptions.predictor(), items.network.require_clusters().head
-        for batch, features in items:
+        for given, features in items:
+            batch = given.map(self.fill)
             probs = pooled_probs(head(features.mean()), batch.present.sum(1, keepdim=True))
             departures, completed = self._departures(batch, features, probs), {}
             for view in views:

@@ -17,6 +17,8 @@ from mvdzoo.encoders.registry import build_encoder
 from mvdzoo.views.pixels import to_floats, with_channels
 
 _MAIN_TOPICS = 8  # more would learn the training texts by heart
+_FILLING_STEPS = 8  # each takes about half of the way that is left
+_FILLING_NOISE = 0.2  # in mean variances: weaker components would only echo the last guess
 
 
 class Scaler(FullPrecision):
@@ -37,6 +39,21 @@ class Scaler(FullPrecision):
         if self.scaling == "tf-idf":
             return F.normalize(values * self.scale)
         return (values - self.centre) * self.scale
+
+    def filled(self, values: Tensor, variances: Tensor) -> Tensor:
+        """NaN cells become what components of these `variances` predict from the row's others."""
+        partial = values.isnan().any(1)
+        if not partial.any():
+            return values
+        if self.scaling == "tf-idf":
+            return values.nan_to_num()
+        gaps, rows = values[partial].isnan(), self.scaled(values[partial]).nan_to_num()
+        shrunk = self.axes * variances / (variances + _FILLING_NOISE * variances.mean() + 1e-30)
+        for _ in range(_FILLING_STEPS):
+            rows = torch.where(gaps, rows @ shrunk @ self.axes.T, rows)
+        guesses = self.centre + (rows / self.scale).where(self.scale > 0, 0)
+        guesses = guesses.clamp_min(0).square() if self.scaling == "root" else guesses
+        return values.index_put((partial,), guesses.where(gaps, values[partial]))
 
     def placed(self, projected: Tensor) -> Tensor:
         points = projected - self.offset
@@ -118,7 +135,13 @@ class KernelEncoder(Encoder):
         return cast(ViewKernel, self.kernels[self.view_names.index(view)])
 
     def encode(self, batch: Batch) -> Batch:
-        return batch.map(lambda view, values: self.kernel(view)(as_rows(values, self.backbone)))
+        whole = batch.map(self.filled)
+        return whole.map(lambda view, values: self.kernel(view)(as_rows(values, self.backbone)))
+
+    def filled(self, view: str, values: Tensor) -> Tensor:
+        """Prepared values, with a guess in each missing cell."""
+        kernel = self.kernel(view)
+        return kernel.scaler.filled(values, kernel.landmarks.var(0)) if values.ndim == 2 else values
 
     def trace(self, view: str, values: Tensor) -> Tensor:
         if values.ndim == 4 and self.backbone is not None:
@@ -129,7 +152,7 @@ class KernelEncoder(Encoder):
         return features.mean()[:, -1].sigmoid()
 
     def build_decoders(self, config: ModelConfig) -> LinearDecoders:
-        return LinearDecoders(config)
+        return LinearDecoders(config, self.filled)
 
     def _columns(self, shape: tuple[int, ...]) -> int:
         if len(shape) == 3 and self.backbone is not None:

@@ -8,9 +8,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.clustering.agreement import agreeing_views, clustered_views, shared_space
-from mvdzoo.clustering.consensus import consensus_partition, likely_count
+from mvdzoo.clustering.consensus import consensus_partitions
+from mvdzoo.clustering.count import estimate_count
 from mvdzoo.clustering.experts import Experts, cotrain
+from mvdzoo.clustering.grouping import warn_of_empty_clusters
 from mvdzoo.clustering.kernels import KernelBasis, squared_distances
+from mvdzoo.clustering.mixture import UNEVEN, evenness
 from mvdzoo.clustering.neighbours import filled
 from mvdzoo.config import ClustersConfig, EncoderConfig, KernelConfig, ModelConfig
 from mvdzoo.data.batch import Batch
@@ -23,9 +26,10 @@ from mvdzoo.training.vectors.sample import SampledView
 from mvdzoo.training.vectors.scaling import fit_scaler
 
 logger = logging.getLogger("mvdzoo")
-_LANDMARKS = 1000
+_LANDMARKS = 1000  # the time grows with their cube
 _SHARED_DIM = 64  # or three for each cluster, if that is more
-_COARSE, _MEDIUM, _FINE = 1, 2, 5  # levels of detail of the shared space
+_MEDIUM, _FINE = 2, 5  # kernel components per cluster in the shared space; neither suits all data
+_SOFTNESS = 0.7  # of a typical length: a dominant cluster lies at the origin, and has no direction
 _ASSUMED_CLUSTERS = 10  # sets the detail while the count is not known
 
 
@@ -59,12 +63,10 @@ def fit_consistent(
     # An item whose only views are noise can tell nothing about the clusters.
     informed = torch.stack([basis.present for basis in bases]).any(0)
     if n_clusters is None:
-        n_clusters = likely_count(_spaces(counted, informed, assumed, agreeing)[-1])
+        joined, soft, _, _ = _spaces(counted, informed, assumed, agreeing)
+        n_clusters = estimate_count(F.normalize(torch.cat([joined, soft], 1)))
         logger.warning("Estimated %d clusters. Pass n_clusters to choose.", n_clusters)
-    clusters = torch.zeros(len(informed), dtype=torch.long)
-    spaces = _spaces(counted, informed, n_clusters, agreeing)
-    clusters[informed] = consensus_partition(spaces, min(n_clusters, int(informed.sum())))
-    experts = cotrain(bases, clusters, n_clusters)
+    experts = _experts(bases, _spaces(counted, informed, n_clusters, agreeing), n_clusters)
 
     width = max(_SHARED_DIM, 3 * n_clusters)
     weights = dict(zip(counted, _weights(experts), strict=True))
@@ -112,6 +114,7 @@ def fit_consistent(
         {name: encoder.kernel(name).features(v.points, v.left_out) for name, v in views.items()},
         present,
     )
+    warn_of_empty_clusters(model.require_clusters().ids(features.mean()), n_clusters)
     votes = dict(zip(counted, (sharpness * experts.left_out).unbind(1), strict=True))
     no_vote = torch.zeros_like(experts.targets)
     return model, Findings(
@@ -131,23 +134,41 @@ def _counted(views: dict[str, _View], n_clusters: int) -> tuple[dict[str, _View]
     names = list(views)
     agreeing = agreeing_views([view.basis for view in views.values()], n_clusters)
     kept = agreeing or clustered_views([view.points for view in views.values()], n_clusters)
+    if len(views) > 1 and not agreeing:
+        logger.warning(
+            "The views agree no better than chance. Are their rows in the same order? "
+            "Tables that have ids are joined by them."
+        )
     return {names[index]: views[names[index]] for index in kept}, bool(agreeing)
 
 
 def _spaces(
     views: dict[str, _View], items: Tensor, n_clusters: int, agreeing: bool
 ) -> list[Tensor]:
-    """The views side by side; what they share, coarse and fine; and both together."""
+    """The views side by side; what they share, in medium and fine detail; and both together."""
     bases = [view.basis for view in views.values()]
-    coarse, medium, fine = (
-        F.normalize(
-            shared_space(bases, n_clusters, detail, 3 * n_clusters, agreeing=agreeing).codes.sum(1)
-        )[items]
-        for detail in (_COARSE, _MEDIUM, _FINE)
+    shared, fine = (
+        shared_space(bases, n_clusters, detail, 3 * n_clusters, agreeing=agreeing).codes[items]
+        for detail in (_MEDIUM, _FINE)
     )
+    means = shared.sum(1) / torch.stack([basis.present[items] for basis in bases]).sum(0)[:, None]
+    typical = float(means.square().sum(1).mean().sqrt())
+    medium, soft = F.normalize(means), F.normalize(F.pad(means, (0, 1), value=_SOFTNESS * typical))
     parts = [filled(view.points, view.basis.present[items], medium) for view in views.values()]
     joined = torch.cat(parts, 1) * (2 / len(parts)) ** 0.5  # as far apart as unit vectors are
-    return [joined, coarse, fine, torch.cat([joined, medium], 1)]
+    return [joined, soft, F.normalize(fine.sum(1)), torch.cat([joined, medium], 1)]
+
+
+def _experts(bases: list[KernelBasis], spaces: list[Tensor], n_clusters: int) -> Experts:
+    """Of the consensus that allows any sizes, if the views uphold sizes that are far from even."""
+    informed = torch.stack([basis.present for basis in bases]).any(0)
+    found = consensus_partitions(spaces, min(n_clusters, len(spaces[0])))
+
+    def corrected(clusters: Tensor) -> Experts:
+        return cotrain(bases, informed.long().masked_scatter(informed, clusters), n_clusters)
+
+    free = corrected(found.free)
+    return free if evenness(free.clusters[informed], n_clusters) < UNEVEN else corrected(found.even)
 
 
 def _weights(experts: Experts) -> list[float]:
@@ -160,7 +181,7 @@ def _weights(experts: Experts) -> list[float]:
 def _sharpness(experts: Experts, bases: list[KernelBasis], n_views: int) -> Tensor:
     """The factor on the evidence that makes a single view's probabilities honest."""
     present = torch.stack([basis.present for basis in bases], 1)
-    clusters = experts.targets.argmax(1, keepdim=True).expand_as(present)[present]
+    clusters = experts.clusters[:, None].expand_as(present)[present]
     factors = torch.logspace(0, 1, 21)
     losses = [F.cross_entropy(factor * experts.left_out[present], clusters) for factor in factors]
     # Views that do not count dilute the mean over views.

@@ -17,7 +17,7 @@ from mvdzoo.training.vectors.specific import fit_specific
 from mvdzoo.views.vector import Vectors, VectorView
 
 logger = logging.getLogger("mvdzoo")
-MAX_CLUSTERS, MAX_VIEWS = 1000, 32
+MAX_CLUSTERS, MAX_VIEWS = 1000, 32  # the shared space takes time cubic in their product
 
 
 @torch.no_grad()
@@ -49,7 +49,11 @@ def fit_vectors(
     if run.progress:
         logger.info("View weights: %s", ", ".join(f"{v} {w:.0%}" for v, w in weights.items()))
     for view in (view for view, weight in weights.items() if not weight):
-        logger.warning("The view %r tells nothing about the clusters, so it does not count.", view)
+        logger.warning(
+            "The view %r tells nothing about the clusters, so it does not count. If it should, "
+            "check that its rows are in the same order as the others'.",
+            view,
+        )
     return model.to(run.device).eval()
 
 

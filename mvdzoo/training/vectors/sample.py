@@ -1,5 +1,6 @@
 """The items that a fit reads. More would cost time that grows with their square, for little."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from mvdzoo.encoders.kernel import as_rows
 from mvdzoo.views.pixels import resize
 from mvdzoo.views.vector import Vectors, is_sparse
 
-MOST_ITEMS = 8000
+MOST_ITEMS = 8000  # eight for each landmark; the neighbour search takes about a second
 _FEWEST_PER_VIEW = 500  # a rare view's items are added to the sample up to this many
 _MOSTLY_ZEROS = 0.1  # the share of other values below which a view is read as word counts are
 
@@ -66,11 +67,13 @@ def picture_side(config: ModelConfig) -> int:
 
 def _by_density(matrix: Any) -> Any:
     """The values decide how a view is scaled, never the container that they came in."""
-    count = np.count_nonzero(matrix.data if is_sparse(matrix) else matrix)
-    if count >= _MOSTLY_ZEROS * matrix.shape[0] * matrix.shape[1]:
+    values = matrix.data if is_sparse(matrix) else matrix
+    gaps = int(np.isnan(values).sum())
+    if np.count_nonzero(values) - gaps >= _MOSTLY_ZEROS * (math.prod(matrix.shape) - gaps):
         return matrix.toarray() if is_sparse(matrix) else matrix
     matrix = sparse.csr_array(matrix)
     matrix.sum_duplicates()
+    matrix.data = np.nan_to_num(matrix.data)  # an unknown count is most likely 0
     matrix.eliminate_zeros()
     return matrix
 

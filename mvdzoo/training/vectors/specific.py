@@ -12,17 +12,17 @@ from mvdzoo.clustering.components import principal_axes
 from mvdzoo.clustering.neighbours import filled
 from mvdzoo.config import VaeConfig
 from mvdzoo.data.batch import Batch
-from mvdzoo.decoders.linear import LinearDecoder, LinearDecoders, pooled_probs
+from mvdzoo.decoders.linear import SHARED_STYLES, LinearDecoder, LinearDecoders, pooled_probs
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training.vectors.consistent import Findings
 from mvdzoo.training.vectors.sample import SampledView, picture_side
 from mvdzoo.training.vectors.scaling import column_statistics, leading_axes
 from mvdzoo.views.vector import is_sparse
 
-_SPECIFIC_DIM = 16
+_SPECIFIC_DIM = 16  # about as many factors as people read
 _RIDGES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 10)  # a view's variances sum to about 1
-_CLEAR_GAIN = 0.999
-_FOLDS, _ENOUGH_HELD_OUT = 5, 300
+_CLEAR_GAIN = 0.999  # a smaller gain is noise, and not worth another step of the search
+_FOLDS, _ENOUGH_HELD_OUT = 5, 300  # one fold serves where it holds so many items
 
 
 def fit_specific(
@@ -33,10 +33,17 @@ def fit_specific(
     features, shared = findings.features, findings.features.mean()
     clusters = model.require_clusters().ids(shared)
 
+    kept: dict[str, float] = {}
+
     def describe(view: str, own: Tensor) -> Tensor:
-        decoder = decoders.vae(view)
-        described = decoder.description(_fit_components(decoder, sample[view].targets), own)
-        _fit_clusters(decoder, described, features.select(view, clusters))
+        decoder, targets = decoders.vae(view), sample[view].targets
+        if not is_sparse(targets):
+            shaped = torch.from_numpy(targets).view(-1, *decoder.shape)
+            targets = decoders.fill(view, shaped).flatten(1)
+        components, kept[view] = _fit_components(decoder, targets)
+        described = decoder.description(components, own)
+        members = F.one_hot(features.select(view, clusters), len(decoder.means)).float()
+        decoder.means.copy_(members.T @ described / members.sum(0).clamp_min(1)[:, None])
         return described
 
     described, codes = features.map(describe), model.consistent(features)
@@ -44,43 +51,74 @@ def fit_specific(
     complete = described.present.all(1)
     items = complete if complete.float().mean() >= 0.25 else torch.ones_like(complete)
     whole = {v: filled(x, described.has(v), codes)[items] for v, x in described.values.items()}
-    within = {view: x - decoders.vae(view).means[clusters[items]] for view, x in whole.items()}
-    specific = [x[:, : (d := decoders.vae(v)).linear] @ d.whitening for v, x in within.items()]
-    decoders.codes.covariance.copy_(_covariance(torch.cat(specific, 1)))
-
     votes = torch.stack([findings.votes.spread(view, 0)[items] for view in whole], 1)
     _fit_completion(decoders, Batch.whole(whole), votes)
+    within = torch.cat([x - decoders.vae(v).means[clusters[items]] for v, x in whole.items()], 1)
+    _fit_factors(decoders, within, kept, len(clusters[items].unique()))
 
 
-def _fit_components(decoder: LinearDecoder, targets: Any) -> Tensor:
-    """Returns the components of `targets`, whose variances sum to 1."""
+def _fit_components(decoder: LinearDecoder, targets: Any) -> tuple[Tensor, float]:
+    """Returns the components of `targets`, whose variances sum to 1, and their share of all."""
     if is_sparse(targets):
         decoder.centre.copy_(torch.from_numpy(targets.mean(0)))
         axes, components = leading_axes(targets, decoder.linear)
         components -= components.mean(0)
+        total = targets.power(2).sum() / targets.shape[0] - decoder.centre.square().sum()
     else:
-        centre, spread = column_statistics(torch.from_numpy(targets))
+        centre, spread = column_statistics(targets)
         decoder.centre.copy_(centre)
         decoder.spread.copy_(spread.where(spread > 0, 1))
-        scaled = (torch.from_numpy(targets) - centre) / decoder.spread
-        axes, components = leading_axes(scaled.numpy(), decoder.linear)
-    length = components.var(0).sum().sqrt().clamp_min(1e-30)
+        scaled = (targets - centre) / decoder.spread
+        axes, components = leading_axes(scaled, decoder.linear)
+        total = scaled.var(0, correction=0).sum()
+    length = components.square().mean(0).sum().sqrt().clamp_min(1e-30)
     decoder.axes.copy_(axes)
     decoder.spread.mul_(length)
     if targets.min() >= 0:
         decoder.bounds[0] = 0
     if len(decoder.shape) == 3:
         decoder.bounds[1] = 1
-    return components / length
+    return components / length, min(1, float(length**2 / total))
 
 
-def _fit_clusters(decoder: LinearDecoder, described: Tensor, clusters: Tensor) -> None:
-    members = F.one_hot(clusters, len(decoder.means)).float()
-    decoder.means.copy_(members.T @ described / members.sum(0).clamp_min(1)[:, None])
-    variances, axes = principal_axes((described - decoder.means[clusters])[:, : decoder.linear])
-    kept = int((variances[: decoder.dim] > 1e-6).sum())
-    decoder.whitening[:, :kept] = axes[:, :kept] / variances[:kept].sqrt()
-    decoder.loadings[:kept] = (axes[:, :kept] * variances[:kept].sqrt()).T
+def _fit_factors(
+    decoders: LinearDecoders, within: Tensor, kept: dict[str, float], n_clusters: int
+) -> None:
+    """The specific factors: the main axes of what neither cluster nor other views explain."""
+    joint, relations = decoders.descriptions, decoders.relations
+    covariance, rest, codes = _covariance(within.double()), torch.zeros_like(within), []
+    for index, (view, place) in enumerate(joint.places.items()):
+        decoder = decoders.vae(view)
+        own, others = place[: decoder.linear], ~torch.isin(torch.arange(len(covariance)), place)
+        ridges = joint.ridges[index, others].double()
+        inverse = torch.linalg.inv(covariance[others][:, others] + ridges.diag())
+        weights = (inverse @ covariance[others][:, own]).float()
+        residuals = within[:, own] - within[:, others] @ weights
+        variances, axes = principal_axes(residuals)
+        found = int((variances[: decoder.dim] > 1e-6).sum())
+        decoder.whitening[:, :found] = axes[:, :found] / variances[:found].sqrt()
+        decoder.loadings[:found] = (axes[:, :found] * variances[:found].sqrt()).T
+        relations.explained[others, decoders.codes.spans[view]] = weights @ decoder.whitening
+        codes.append(residuals @ decoder.whitening)
+        rest[:, own] = within[:, own] - codes[-1] @ decoder.loadings
+
+        # Generalised cross-validation: the fit has absorbed some of what new items would leave.
+        freedom = (n_clusters + (1 - inverse.diagonal() * ridges).sum()) / len(within)
+        unshared = kept[view] * min(1, float(variances.sum() / (1 - freedom).clamp_min(1e-3) ** 2))
+        specific = unshared * float(variances[:found].sum() / variances.sum())
+        shared = kept[view] - unshared
+        relations.shares[index] = torch.tensor([shared, specific, max(0, 1 - shared - specific)])
+    _fit_remainder(decoders, torch.cat(codes, 1), rest)
+
+
+def _fit_remainder(decoders: LinearDecoders, codes: Tensor, rest: Tensor) -> None:
+    """So that generated items also vary in what their views share."""
+    covariance = decoders.codes.covariance.copy_(_covariance(codes))
+    ridge = torch.eye(len(covariance)) * len(covariance) / len(codes)
+    weights = torch.linalg.solve(covariance + ridge, codes.T @ rest / len(codes))
+    variances, axes = principal_axes(rest - codes @ weights, SHARED_STYLES)
+    remainder = torch.cat([weights, (axes * variances.sqrt()).T])
+    decoders.relations.remainder[: len(remainder)] = remainder
 
 
 def _fit_completion(decoders: LinearDecoders, described: Batch, votes: Tensor) -> None:
