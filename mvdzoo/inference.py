@@ -108,7 +108,7 @@ class Inference:
                 view_codes.append(replace(network.projection.by_view(features), text=words))
             if specific:
                 found = (
-                    decoders.latents(batch, batch_probs.argmax(1))
+                    decoders.latents(batch, batch_probs.argmax(1), features)
                     if decoders
                     else network.encoder.specific(batch, features)
                 )

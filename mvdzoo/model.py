@@ -17,6 +17,7 @@ from mvdzoo.clustering.mismatch import item_suspicions
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
 from mvdzoo.inference import Encoding, Inference, for_inference
+from mvdzoo.loadings import loadings
 from mvdzoo.network import DisentanglerNetwork
 
 
@@ -73,6 +74,16 @@ class MultiViewDisentangler(DisentanglerNetwork):
         """With feature vectors, how much each view counted for the clusters. They sum to 1."""
         weights = [kernel.weight for kernel in self.config.kernels]
         return dict(zip(self.view_names, weights, strict=False))
+
+    @property
+    def variance_shares(self) -> dict[str, dict[str, float]]:
+        """With feature vectors, how much of each view is "shared", "specific" and "left over"."""
+        return self.require_decoders().variance_shares()
+
+    @torch.no_grad()
+    def loadings(self, x: Any) -> dict[str, Any]:
+        """{view: DataFrame}: each column's correlation with each shared and specific factor."""
+        return loadings(Inference(self, x, self.show_progress))
 
     @torch.no_grad()
     def encode_consistent(self, x: Any) -> Tensor:

@@ -133,6 +133,6 @@ class DisentanglerNetwork(nn.Module):
             outputs["logits"] = self.clusters.head(features.mean())
         if self.decoders is not None:
             clusters = outputs["logits"].argmax(1)
-            for view, values in batch.values.items():
-                outputs[f"specific_{view}"] = self.decoders.vae(view).codes(values, clusters)
+            for view, codes in self.decoders.trace(batch, clusters, features).values.items():
+                outputs[f"specific_{view}"] = codes
         return outputs

@@ -17,7 +17,7 @@ from mvdzoo import MultiViewDisentangler
 from mvdzoo.clustering import neighbours
 from mvdzoo.clustering.k_means import k_means
 from mvdzoo.clustering.mixture import mixture_if_better
-from mvdzoo.clustering.partition import estimate_n_clusters, partition, regrown
+from mvdzoo.clustering.partition import partition, regrown
 from mvdzoo.data import read_dataset
 from mvdzoo.data.public import load_public, load_sample
 from mvdzoo.evaluation import clustering_scores
@@ -347,10 +347,6 @@ def test_two_stray_items_do_not_take_a_cluster_from_a_class(seed, count):
     points[:2] = torch.eye(16)[-1]
     found = mixture_if_better(partition(points, count, 10, 16), points, count)
     assert clustering_scores(truth[2:], found[2:])["acc"] == 100
-
-
-def test_clear_clusters_are_counted():
-    assert estimate_n_clusters(blobs([60, 50, 40, 30, 30], 0)[0], 10, 16) == 5
 
 
 def test_approximate_neighbours_agree_with_exact_ones(monkeypatch):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 FORMAT_VERSION = 3
@@ -29,4 +30,10 @@ def migrate_tensors(tensors: dict[str, Tensor], version: int) -> dict[str, Tenso
         tensors = {
             k.replace("decoders.carrier.", "decoders.translator."): v for k, v in tensors.items()
         }
+    if version == 2 and "decoders.descriptions.ridges" in tensors:  # its views were not related
+        views, departures = tensors["decoders.descriptions.ridges"].shape
+        codes = len(tensors["decoders.codes.covariance"])
+        tensors["decoders.relations.explained"] = torch.zeros(departures, codes)
+        tensors["decoders.relations.remainder"] = torch.zeros(codes + 32, departures)
+        tensors["decoders.relations.shares"] = torch.full((views, 3), torch.nan)
     return tensors

@@ -37,9 +37,16 @@ class Decoders(nn.Module):
     def vae(self, view: str) -> ViewDecoder:
         return cast(ViewDecoder, self.vaes[self.config.vae_index(view)])
 
-    def latents(self, batch: Batch, clusters: Tensor) -> Batch:
-        """Of prepared values. `specific` turns them into codes."""
+    def latents(self, batch: Batch, clusters: Tensor, features: Batch | None = None) -> Batch:
+        """Of prepared values, and of their `features` if known. `specific` makes them codes."""
         raise NotImplementedError
+
+    def trace(self, batch: Batch, clusters: Tensor, features: Batch) -> Batch:
+        """The specific codes of float values, with gradients."""
+        return batch.map(lambda view, values: self.vae(view).codes(values, clusters))
+
+    def variance_shares(self) -> dict[str, dict[str, float]]:
+        raise ValueError("Shares of variance need a model that was fitted on feature vectors.")
 
     def specific(self, view: str, latents: Tensor, clusters: Tensor) -> Tensor:
         return latents

@@ -50,7 +50,7 @@ class PictureDecoders(Decoders):
     def vae(self, view: str) -> DrawingVae:
         return cast(DrawingVae, super().vae(view))
 
-    def latents(self, batch: Batch, clusters: Tensor) -> Batch:
+    def latents(self, batch: Batch, clusters: Tensor, features: Batch | None = None) -> Batch:
         def encode(view: str, values: Tensor) -> Tensor:
             vae = self.vae(view)
             return in_chunks(vae.latents, vae.footprint, values, batch.select(view, clusters))

@@ -13,8 +13,8 @@ from torch.nn import functional as F
 from mvdzoo.clustering import mixture
 from mvdzoo.clustering.components import principal_map
 from mvdzoo.clustering.count import estimate_count
-from mvdzoo.clustering.grouping import sampled_partition
-from mvdzoo.clustering.partition import estimate_n_clusters, partition
+from mvdzoo.clustering.grouping import sampled_partition, warn_of_empty_clusters
+from mvdzoo.clustering.partition import partition
 from mvdzoo.config import ClustersConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.training.recipe import TAUGHT_PARTITION
@@ -38,21 +38,15 @@ def first_partition(training: Training) -> Training:
     run, recipe = training.run, training.recipe
     points, n_clusters = run.once("points", training.features.grouping_points), recipe.n_clusters
 
-    def estimate() -> Tensor:
-        if recipe.encoder.pretrained:
-            return torch.tensor(estimate_count(points))
-        return torch.tensor(estimate_n_clusters(points, recipe.neighbours, recipe.smoothing))
-
     if n_clusters is None:
-        n_clusters = int(run.once("count", estimate))
+        n_clusters = int(run.once("count", lambda: torch.tensor(estimate_count(points))))
         logger.warning("Estimated %d clusters. Pass n_clusters to choose.", n_clusters)
     names = tuple(map(str, range(n_clusters)))
     run.reseed("clusters")
     training.model.add_clusters(ClustersConfig(names, recipe.code_weight))
     find = resolve_name(TAUGHT_PARTITION) if recipe.teacher else _own_partition
     clusters = run.once("partition", lambda: find(training, points))
-    if (found := len(clusters.unique())) < n_clusters:
-        logger.warning("The items fill only %d of %d clusters.", found, n_clusters)
+    warn_of_empty_clusters(clusters, n_clusters)
     return replace(training, clusters=clusters)
 
 
