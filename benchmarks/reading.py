@@ -14,7 +14,7 @@ from common import machine, race, record
 
 from mvdzoo.data import read_dataset
 
-SHAPES = ((200, 20_000), (2000, 2000), (100_000, 20))
+SHAPES = ((60, 20_000), (200, 20_000), (2000, 2000), (100_000, 20))
 LAYOUTS = {
     "IMG_0042.jpg": lambda item, view: f"IMG_{3 * item + view:05}.jpg",
     "sku42_front.jpg": lambda item, view: f"sku{item}_{('front', 'back', 'side')[view]}.jpg",
@@ -25,6 +25,8 @@ LAYOUTS = {
 
 def table_seconds(path, rows, columns):
     values = np.random.default_rng(0).lognormal(size=(rows, columns)).round(4)
+    if rows < 100:  # counts, which pandas parses fastest
+        values = (values * 30).astype(int)
     lines = (f"S{row}," + ",".join(map(str, cells)) for row, cells in enumerate(values.tolist()))
     header = "sample," + ",".join(f"gene{column}" for column in range(columns))
     path.write_text("\n".join([header, *lines]))

@@ -225,3 +225,10 @@ def test_the_headline_has_items_views_and_an_example(tmp_path):
         "7 items with the views front, back; "
         "the first is '001' (front/001.png, back/001.png), labelled 'hats'"
     )
+
+
+def test_linked_folders_are_followed_but_never_in_a_circle(tmp_path):
+    make(tmp_path, ["set/IMG_1.png", "other/IMG_2.png"])
+    (tmp_path / "set/more").symlink_to(tmp_path / "other")
+    (tmp_path / "other/again").symlink_to(tmp_path / "set")
+    assert read_dataset(tmp_path / "set").ids == ["IMG_1.png", "more/IMG_2.png"]

@@ -139,6 +139,11 @@ def test_a_data_frame_reads_like_its_csv(model, images, tmp_path, index):
     assert model.cluster(frame).tolist() == model.cluster(data).tolist()
 
 
+def test_a_list_of_captions_in_a_cell():
+    frame = pytest.importorskip("pandas").DataFrame({"id": [7], "captions": [["A mug", "A cup"]]})
+    assert list(read_dataset(frame, text="captions").views["captions"]) == ["A mug\nA cup"]
+
+
 def test_other_columns_are_kept_by_item_and_named(photos):
     data = read(
         photos, "Handle,Price,Brand,Image / mug,012.50,,a.png / mug,,Acme,b.png / fan,3,,c.png"

@@ -132,6 +132,12 @@ def test_a_header_of_numbers(tmp_path, corner, names):
     assert_read(read_dataset(folder(tmp_path, spectra=table)), spectra=table)
 
 
+def test_a_header_of_wavelengths_without_ids(tmp_path):
+    table = RNA.set_axis(range(400, 412), axis=1)
+    table.to_csv(tmp_path / "spectra.csv", index=False)
+    assert_read(read_dataset(tmp_path), map(str, range(20)), spectra=table)
+
+
 def test_a_header_in_doubt_is_told(tmp_path):
     (path := tmp_path / "a.csv").write_text("leaf,400,410\noak,1,2\nash,3,4\n")
     assert "header=True" in read_dataset(path).notes[0]
@@ -153,6 +159,7 @@ def test_a_column_of_text_is_left_out_and_kept_by_item(tmp_path, cell):
     [
         {"rna": RNA.T.rename_axis("Hugo_Symbol")},
         {"rna": RNA.T.rename(index={"r3": "GAPDH"})},
+        {"rna": RNA.T.set_axis(range(700, 712)).rename_axis("entrez")},
         {"rna": RNA.T, "protein": PROTEIN.T},
         {"rna": RNA.T, "copies": RNA.T[:8]},
     ],
@@ -291,3 +298,30 @@ def test_the_command_line_has_the_arguments(tmp_path):
     assert "transposed" in str(CliRunner().invoke(app, line).exception)
     result = CliRunner().invoke(app, [*line, "--transpose", "rna", "--id-pattern", r"M\d+"])
     assert result.exit_code == 0, result.exception
+
+
+def test_a_broken_table_is_not_left_out_for_a_plot(tmp_path):
+    Image.new("L", (9, 9)).save(tmp_path / "map.png")
+    (tmp_path / "protein.csv").write_bytes("id,µg\na,1".encode("cp1252"))
+    with pytest.raises(ValueError, match=r"protein\.csv is not UTF-8"):
+        read_dataset(folder(tmp_path, rna=RNA))
+    assert_read(read_dataset(tmp_path, ignore="protein"), rna=RNA)
+
+
+def test_numeric_ids_under_another_name():
+    rna = RNA.set_axis(range(50, 70)).rename_axis("patient").reset_index()
+    protein = PROTEIN.set_axis(range(50, 70)).rename_axis("pid")[::-1].reset_index()
+    data = read_dataset({"a": rna, "b": protein})
+    assert_read(data, map(str, range(50, 70)), a=RNA, b=PROTEIN)
+    assert list(rna.columns[:2]) == ["patient", "r0"]
+
+
+def test_a_file_that_was_cut_short_is_told(tmp_path):
+    (tmp_path / "a.csv").write_text("id,p,q,r\na,1,2,3\nb,4")
+    assert read_dataset(tmp_path).notes == ("a lacks 2 of its 6 cells.",)
+
+
+def test_the_users_frame_is_left_as_it_was():
+    frame = RNA.assign(sex="f", name=IDS)
+    read_dataset({"a": frame})
+    assert frame.equals(RNA.assign(sex="f", name=IDS))

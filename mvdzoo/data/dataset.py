@@ -71,7 +71,7 @@ class MultiViewDataset:
             for view, column in self.views.items():
                 if (entry := column[index]) is not None:
                     is_file = isinstance(entry, str | Path) and not isinstance(column, Text)
-                    path = Path(entry) if is_file else None
+                    path = Path(str(entry)) if is_file else None
                     yield Row(item, view, path, self.labels[index] if self.labels else None)
 
     def subset(self, indices: Sequence[int]) -> "MultiViewDataset":
@@ -166,7 +166,7 @@ def common_length(views: dict[str, Column]) -> int:
 
 
 def from_rows(
-    rows: Iterable[Row],
+    rows: Iterable[tuple[str, str, Path | str | None, str | None]],
     naming: Naming,
     notes: Sequence[str] = (),
     texts: Mapping[str, Text] | None = None,
@@ -175,25 +175,25 @@ def from_rows(
 
     A row without a path stands for an item that has only `texts`.
     """
-    items: dict[str, dict[str, Path | None]] = {}
+    items: dict[str, dict[str, Path | str]] = {}
     labels: dict[str, str] = {}
     spellings: dict[str, str] = {}
-    for row in rows:
+    for name, view, path, label in rows:
         # macOS and Windows spell accents differently, and people vary the case of "front".
-        item = unicodedata.normalize("NFC", row.item)
+        item = unicodedata.normalize("NFC", name)
         pictures = items.setdefault(item, {})
-        if row.label and labels.setdefault(item, row.label) != row.label:
-            raise ValueError(f"Item {item!r} has two labels: {labels[item]!r} and {row.label!r}.")
-        if row.path is None:
+        if label and labels.setdefault(item, label) != label:
+            raise ValueError(f"Item {item!r} has two labels: {labels[item]!r} and {label!r}.")
+        if path is None:
             continue
-        view = f"view{len(pictures)}" if naming == "poses" else row.view
+        view = f"view{len(pictures)}" if naming == "poses" else view
         view = spellings.setdefault(view.casefold(), view)
         if view in pictures:
             raise ValueError(
-                f"Item {item!r} has the view {view!r} twice: {pictures[view]} and {row.path}. "
+                f"Item {item!r} has the view {view!r} twice: {pictures[view]} and {path}. "
                 "Remove one of the duplicates."
             )
-        pictures[view] = row.path
+        pictures[view] = path
     if len(spellings) > MAX_VIEWS:
         raise ValueError(f"Found {len(spellings)} views of an item; the limit is {MAX_VIEWS}.")
     views = {view: [found.get(view) for found in items.values()] for view in spellings.values()}
@@ -232,7 +232,7 @@ def _describe_first(column: Column) -> str | None:
     if (entry := column[0]) is None:
         return None
     if isinstance(column, Text):
-        return repr(entry[:40] + "…" * (len(entry) > 40))
+        return repr(f"{entry:.40}" + "…" * (len(entry) > 40))
     if isinstance(entry, str | Path):
         return "/".join(Path(entry).parts[-2:])
     if getattr(entry, "ndim", 0) == 1:

@@ -105,7 +105,7 @@ def _read_folder(root: Path, pattern: str | None, options: TableOptions) -> Mult
     if tables and (photos := sum(not _PLOTS.match(name) for name in pictures)) <= _MOST_PLOTS:
         from mvdzoo.data.readers.tables.sources import read_table_folder
 
-        if dataset := read_table_folder(root, tables, options, photos):
+        if dataset := read_table_folder(root, tables, options, photos, len(pictures) - photos):
             rest = [name for name in others + pictures if root / name not in dataset.tables]
             note = f"Left out {len(rest)} other file(s): {examples(rest)}"
             note += ". The pattern '**' reads the pictures instead." * bool(pictures)

@@ -38,7 +38,7 @@ _OTHER_BYTE = {
     ";16N": ";16B" if sys.byteorder == "little" else ";16L",
 }
 _THUMBNAIL_OR_MASK = 0b101  # bits of a TIFF page's NewSubfileType
-# A HEIC is decoded whole, at 6 bytes a pixel or more. So larger ones take turns.
+# A HEIC is decoded whole, at about 7 bytes a pixel. So larger ones take turns.
 _MOST_HEIC_PIXELS_PER_THREAD = 25_000_000
 _pillow_limit, _huge_heic = threading.Lock(), threading.Lock()
 

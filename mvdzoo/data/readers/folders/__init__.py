@@ -12,7 +12,6 @@ from mvdzoo.data.dataset import (
     Column,
     MultiViewDataset,
     Naming,
-    Row,
     examples,
     from_rows,
     natural_order,
@@ -53,43 +52,45 @@ def read_folder(
         for group, why in ((unplaced, "fit no item and view"), (others, "are not pictures"))
         if group
     ]
+    # Paths stay text: making a `Path` takes as long as all the rest.
     placed = [(name, place) for name, place in zip(names, places, strict=True) if place]
+    prefix = os.path.join(root, "")
     if naming == "single" and "{item}" not in (pattern or ""):  # there is nothing to join
         ids = [unicodedata.normalize("NFC", name) for name, _ in placed]
-        prefix, labels = os.path.join(root, ""), [place[2] for _, place in placed]
+        labels = [place[2] for _, place in placed]
         views: dict[str, Column] = {SINGLE_VIEW: [prefix + name for name, _ in placed]}
-        return MultiViewDataset(
-            ids, views, labels if any(labels) else None, naming, tuple(notes), id_source="files"
-        )
-    rows = [Row(item, view, root / name, label) for name, (item, view, label) in placed]
-    rows = sorted(_with_short_ids(rows), key=lambda row: natural_order(row.item))
+        known = labels if any(labels) else None
+        return MultiViewDataset(ids, views, known, naming, tuple(notes), id_source="files")
+    short = _short_ids({place[0] for _, place in placed})
+    rows = ((short[item], view, prefix + name, label) for name, (item, view, label) in placed)
     dataset = from_rows(rows, naming, notes)
     order = sorted(dataset.views, key=lambda v: (v.lower() not in _FIRST_VIEWS, natural_order(v)))
-    return replace(dataset, views={name: dataset.views[name] for name in order}, id_source="files")
+    dataset = replace(dataset, views={v: dataset.views[v] for v in order}, id_source="files")
+    return dataset.subset(sorted(range(len(dataset)), key=lambda i: natural_order(dataset.ids[i])))
 
 
 def list_folder(root: Path) -> tuple[list[str], list[str]]:
     """The relative paths of its pictures, and of its other visible files."""
-
-    def visible(name: str) -> bool:
-        return not name.startswith(".") and name.casefold() not in _SYSTEM_NAMES
-
-    def fail(error: OSError) -> None:
-        raise error
-
     found = []
-    for folder, folders, files in os.walk(root, onerror=fail, followlinks=True):
-        # A link to a parent folder would never end.
-        here = Path(folder).resolve()
-        folders[:] = [
-            name
-            for name in filter(visible, folders)
-            if not here.is_relative_to(Path(folder, name).resolve())
-        ]
-        prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
-        found += [prefix + name for name in filter(visible, files)]
+    pending: list[tuple[str, tuple[str, ...]]] = [("", (os.path.realpath(root),))]
+    while pending:
+        prefix, real = pending.pop()  # a folder, and the real paths of those on the way to it
+        with os.scandir(os.path.join(root, prefix)) as entries:
+            for entry in entries:
+                name = entry.name
+                if name.startswith(".") or name.casefold() in _SYSTEM_NAMES:
+                    continue
+                if not entry.is_dir():
+                    found.append(prefix + name)
+                elif not entry.is_symlink():
+                    pending.append((f"{prefix}{name}/", (*real, os.path.join(real[-1], name))))
+                else:  # a link to a folder on the way here would never end
+                    target = os.path.realpath(entry)
+                    if not any(Path(folder).is_relative_to(target) for folder in real):
+                        pending.append((f"{prefix}{name}/", (*real, target)))
     found.sort(key=natural_order)
-    return list(filter(is_picture_name, found)), list(filterfalse(is_picture_name, found))
+    pictures = list(filter(is_picture_name, found))
+    return pictures, list(filterfalse(is_picture_name, found)) if len(pictures) < len(found) else []
 
 
 def _by_names(
@@ -102,8 +103,9 @@ def _by_names(
         evident, doubt = None, str(error)
     if evident:
         naming, cuts = evident
-        places = [cut and (_item_path(cut[0]), cut[1] or SINGLE_VIEW) for cut in cuts]
-        return naming, [p and (*p, label_of(p[0].rpartition("/")[0])) for p in places]
+        items = {item: _item_path(item) for item in {cut[0] for cut in cuts if cut}}
+        labels = {item: label_of(path.rpartition("/")[0]) for item, path in items.items()}
+        return naming, [c and (items[c[0]], c[1] or SINGLE_VIEW, labels[c[0]]) for c in cuts]
 
     others = rivals(paths)
     offers = "; ".join(f"pattern {rival.pattern!r} gives {rival.items} items" for rival in others)
@@ -152,9 +154,7 @@ def _label(folders: str) -> str | None:
     return "/".join(f for f in folders.split("/") if not SPLIT_FOLDER.fullmatch(f)) or None
 
 
-def _with_short_ids(rows: list[Row]) -> list[Row]:
+def _short_ids(items: set[str]) -> dict[str, str]:
     """Ids without their folders, if that keeps them apart."""
-    short = {row.item: row.item.rpartition("/")[2] for row in rows}
-    if len(set(short.values())) < len(short):
-        return rows
-    return [Row(short[row.item], *row[1:]) for row in rows]
+    short = {item: item.rpartition("/")[2] for item in items}
+    return short if len(set(short.values())) == len(short) else {item: item for item in items}

@@ -27,8 +27,9 @@ NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null", "<na>"}
 PROSE = re.compile(r"(read.?me|licen[cs]e|notes?|legend|changelog|requirements|citation)\b", re.I)
 # These match a header's `key`.
 ID = re.compile(
-    r"(.*_)?ids?|item|name|sku|handle|barcode|"
-    r"(sample|patient|subject|participant|donor|case|cell|item)_?(id|name|barcode|no|number)?"
+    r"ids?|.*_ids?|item|name|sku|handle|barcode|"
+    r"(sample|patient|subject|participant|donor|case|item)_?(id|name|barcode|no|number)?|"
+    r"cell_?(id|name|barcode)?|entrez|(entrez|gene|probe)_?id|gene"
 )
 ROW_NUMBER = re.compile(r"|index|idx|row|no|nr|unnamed:_0(_1)?|level_0")
 _NUMBER = {
@@ -56,6 +57,7 @@ class Table:
     index_width: int = 0  # how many of the first columns were a DataFrame's index
     decimal: str = "."
     doubt: str | None = None  # a cell whose mark may be decimal, or part thousands
+    is_guessed: bool = False  # whether it has a header
     _texts: dict[int, list[str]] = field(default_factory=dict)
 
     @cached_property
@@ -67,21 +69,29 @@ class Table:
         """Which columns pandas holds as numbers."""
         return [dtype.kind in "biuf" for dtype in self.frame.dtypes]
 
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: column for column, name in reversed(list(enumerate(self.keys)))}
+
     def find(self, names: Iterable[str]) -> list[int]:
         """The columns of these names, in the names' order."""
-        return [self.keys.index(name) for name in map(key, names) if name in self.keys]
+        return [self._places[name] for name in map(key, names) if name in self._places]
 
     def text(self, column: int) -> list[str]:
         if column not in self._texts:
             cells = self.frame.iloc[:, column].astype(object)
-            self._texts[column] = list(map(str.strip, as_ids(cells.where(cells.notna(), ""))))
+            filled = cells.where(cells.notna(), "").tolist()
+            lines = (
+                "\n".join(as_ids(c)) if isinstance(c, list | np.ndarray) else c for c in filled
+            )
+            self._texts[column] = list(map(str.strip, as_ids(lines)))
         return self._texts[column]
 
     def is_text(self, column: int) -> bool:
         """As against numbers with some faulty cells, which `numbers` names."""
         if self.is_parsed[column]:
             return False
-        filled = list(islice((c for c in self.text(column) if c.casefold() not in NO_VALUE), 1000))
+        filled = list(islice((c for c in self.text(column) if c.casefold() not in NO_VALUE), 200))
         return 5 * sum(map(_is_number, filled)) < len(filled)
 
     def numbers(self, columns: Sequence[int]) -> Any:
@@ -90,22 +100,24 @@ class Table:
                 f"{self.name}: {self.doubt!r} is not a plain number, as its mark may be decimal or "
                 "part thousands. Say which mark is decimal, with decimal= or --decimal."
             )
-        is_parsed = np.array(self.is_parsed)[columns]
-        parsed = self.frame.iloc[:, np.array(columns)[is_parsed]]
+        dtypes = self.frame.dtypes.tolist()
         # pandas hands only the stored values to SciPy, whatever stands in for the rest.
-        if is_parsed.all() and all(getattr(d, "fill_value", 1) == 0 for d in parsed.dtypes):
-            return parsed.sparse.to_coo()
-        matrix = np.empty((len(self.frame), len(columns)), order="F")
-        matrix[:, is_parsed] = parsed.to_numpy(float, na_value=np.nan)
-        for place in (~is_parsed).nonzero()[0]:
-            column = columns[place]
+        if all(getattr(dtypes[column], "fill_value", 1) == 0 for column in columns):
+            return self.frame.iloc[:, columns].sparse.to_coo()
+        # Picking thousands of columns takes pandas as long as parsing them. So NumPy picks, and
+        # the text, which `text` keeps, is blanked.
+        for column in (column for column, is_parsed in enumerate(self.is_parsed) if not is_parsed):
+            self.text(column)
+            self.frame.isetitem(column, np.nan)
+        matrix = self.frame.to_numpy(float)[:, columns]
+        for place, column in ((p, c) for p, c in enumerate(columns) if not self.is_parsed[c]):
             values = [_number(cell, self.decimal) for cell in self.text(column)]
             if None in values:
                 row, name = values.index(None), self.header[column] or column
                 raise ValueError(
                     f"{self.where(row)}: {self.text(column)[row]!r:.40} in column {name!r} is not "
                     f"a plain number such as 1234{self.decimal}5. Mend or empty the cell, remove "
-                    "rows of units and notes, or leave the column out with ignore= or --ignore."
+                    "rows of units and notes, or pass ignore= (--ignore) or decimal= (--decimal)."
                 )
             matrix[:, place] = values
         return matrix
@@ -116,6 +128,8 @@ class Table:
 
 def key(header: str) -> str:
     """`Sample ID`, `SampleID` and `sample.id` as `sample_id`."""
+    if header.isalnum() and header[-1] not in "Dd":  # as most of a wide table's are
+        return header.casefold()
     return re.sub(r"[ .-]+|(?<=[a-z])(?=I[Dd]$)", "_", header.strip("# ")).casefold()
 
 
@@ -195,8 +209,9 @@ def _parse(
         # What may be an id or a label keeps its leading zeros, as does all of a manifest.
         named = {*LABEL_WORDS, *map(key, options.id_column + options.label_column + options.text)}
         texts = [i for i, k in enumerate(map(key, header)) if k in named or ID.fullmatch(k)]
-        is_manifest = options.text or any(is_picture_name(c) for row in head for c in row)
-        texts += range(width if is_manifest and width < _HEAD_COLUMNS else min(width, 2))
+        is_manifest = options.text or any(map(_names_picture, head))
+        texts += range(width if is_manifest and width < _HEAD_COLUMNS else 1)
+        texts += {1 for row in head if row[1:] and re.match(r"0\d|\d{15}", row[1])}
         with opened() as file:
             frame = pd.read_csv(
                 file,
@@ -219,7 +234,7 @@ def _parse(
         if len(extra := frame[column].replace("", None).dropna()):
             raise ValueError(f"{name}, line {extra.index[0]}: more cells than the header names.")
     padded = header + [""] * (width - len(header))
-    return Table(str(name), padded, frame, bool(header), 0, decimal, doubt)
+    return Table(str(name), padded, frame, bool(header), 0, decimal, doubt, options.header is None)
 
 
 def _without_fillers(frame: Any, header: list[str]) -> Any:
@@ -259,7 +274,7 @@ def _find_header(rows: dict[int, list[str]], has_header: bool | None) -> tuple[l
     filled = {number: len(row) - row[1:].count("") for number, row in rows.items()}
     usual = median_high(list(filled.values())[len(rows) // 2 :])
     full = [number for number in rows if filled[number] >= usual]
-    pictured = [n for n, row in rows.items() if any(map(is_picture_name, row[:_HEAD_COLUMNS]))]
+    pictured = [n for n, row in rows.items() if _names_picture(row)]
     numeric = (n for n in full if any(map(_is_number, rows[n][:_HEAD_COLUMNS])))
     end = min([*pictured[:1], *islice(numeric, 1)], default=full[0])
 
@@ -291,21 +306,21 @@ def _is_header(first: list[str], below: list[list[str]]) -> bool:
         return not any(
             row[-1] == first[-1] != "" and (row != first or not row[1:]) for row in below
         )
-    if _is_number(corner):
-        return False
 
-    # The columns are named by numbers, such as wavelengths, if the row is unlike the others.
     def traits(row: list[str]) -> tuple[bool, ...]:
         values = [_number(cell, ".") or 0 for cell in row[1:]]
-        are_whole = all(map(str.isdigit, filter(None, row[1:]))) and len(set(values)) == len(values)
-        is_sorted = values in (sorted(set(values)), sorted(set(values), reverse=True))
-        is_long = len(values) > 7  # or else these are often so by chance
-        return not re.search(r"\d", row[0]), is_long and are_whole, is_long and is_sorted
+        is_long = len(values) > 7  # or else numbers are often so by chance
+        return (
+            row[0] != "" and not re.search(r"\d", row[0]) and _number(row[0], ".") is None,
+            is_long and not re.search(r"[.,]", "".join(row[1:])),
+            is_long and values in (sorted(set(values)), sorted(set(values), reverse=True)),
+        )
 
+    # Numbers name the columns, as wavelengths do, if their row is unlike all the others.
     others = list(map(traits, below[:20]))
-    return not corner or any(
-        own and others and not any(rest) for own, *rest in zip(traits(first), *others, strict=True)
-    )
+    is_odd = (own and not any(rest) for own, *rest in zip(traits(first), *others, strict=True))
+    are_names = len(set(first)) == len(first) and len(others) > 2 and any(is_odd)
+    return are_names or not corner
 
 
 def _decimal_mark(rows: list[list[str]], separator: str) -> tuple[str, str | None]:
@@ -320,6 +335,10 @@ def _decimal_mark(rows: list[list[str]], separator: str) -> tuple[str, str | Non
     is_mixed = any(cell.isdigit() and cell != "0" for column in columns for cell in column)
     doubts = (cell for cell in sorted(either) if "," in cell or separator == ";" or is_mixed)
     return "," if separator == ";" else ".", next(doubts, None)
+
+
+def _names_picture(row: list[str]) -> bool:
+    return any(is_picture_name(cell) for cell in row[:_HEAD_COLUMNS] if cell[-1:].isalpha())
 
 
 def _is_number(cell: str) -> bool:

@@ -46,7 +46,8 @@ def is_manifest(table: Table, folder: Path, options: TableOptions) -> bool:
     """As against measurements, which may name the file or the link that they came from."""
     ignored = table.find(options.ignore)
     words = [c for c in range(len(table.header)) if c not in ignored and table.is_text(c)]
-    if any(_find(folder, name) for c in words for name in islice(_names(table, c), 1000)):
+    cells = (cell for c in words for cell in islice(filter(None, table.text(c)), 1000))
+    if any(_find(folder, name) for cell in cells for name in _pictures_in(cell)):
         return True
     if len(table.header) - len(words) > max(_MOST_NUMBERS, 2 * len(words)):
         return False

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,34 +31,33 @@ def read_table(source: Any, options: TableOptions) -> MultiViewDataset:
 
 
 def read_table_folder(
-    root: Path, names: list[str], options: TableOptions, pictures: int
+    root: Path, names: list[str], options: TableOptions, pictures: int, plots: int
 ) -> MultiViewDataset | None:
-    """The tables `names`; or None if they only describe the folder's `pictures`."""
-    tables: dict[str, Any] = {}
-    read = []
+    """The tables `names`; or None if they only describe the folder's pictures."""
+    found, faults = {}, {}
     for name in names:
-        if {name, view_name(name)} & {*options.ignore} or (PROSE.match(name) and ".txt" in name):
-            continue
-        with suppress(*(ValueError, ImportError) * bool(pictures)):
-            found = open_tables(root / name, view_name(root / name), options)
-            first = next(iter(found.values()))
-            if isinstance(first, Table) and first.keys[:3] in _RESULTS:
-                continue
-            if (
-                pictures
-                and isinstance(first, Table)
-                and is_manifest(first, root, options)
-                and first.header[2:]
-            ):
-                continue
-            if twice := found.keys() & tables.keys():
-                raise ValueError(f"Two tables in {root} are called {min(twice)}. Remove one.")
-            tables |= found
-            read.append(name)
-    if not tables or (
-        pictures and not any(has_measurements(t, 2 * pictures) for t in tables.values())
-    ):
+        if not (
+            {name, view_name(name)} & {*options.ignore} or (PROSE.match(name) and ".txt" in name)
+        ):
+            try:
+                found[name] = open_tables(root / name, view_name(name), options)
+            except (ValueError, ImportError) as error:
+                faults[name] = error
+    read = [name for name in found if not any(map(_is_result, found[name].values()))]
+    tables = {view: table for name in read for view, table in found[name].items()}
+    are_views = (
+        has_measurements(table, 2 * pictures)
+        and not (isinstance(table, Table) and is_manifest(table, root, options))
+        for table in tables.values()
+    )
+    # A table that cannot be read may be a view, unless there are pictures for it to describe.
+    is_broken = any(not pictures or name.lower().endswith((".h5ad", ".h5mu")) for name in faults)
+    if not is_broken and not (any(are_views) if pictures or plots else tables):
         return None
+    for fault in faults.values():
+        raise fault
+    if len(tables) < sum(len(found[name]) for name in read):
+        raise ValueError(f"Two of {examples(read, 8)} have one name. Leave one out with ignore=.")
     columns = {*options.ignore} - {*names, *map(view_name, names)}
     dataset = _read(tables, "named", replace(options, ignore=tuple(columns)), by_row=True)
     return replace(dataset, tables=tuple(root / name for name in read))
@@ -96,6 +94,10 @@ def _read(
     is_by_row = max(1, keyed) < len(read) and (keyed or by_row)
     note = "Not every table has ids, so they are joined in the order of their rows."
     return replace(dataset, notes=(*dataset.notes, note)) if is_by_row else dataset
+
+
+def _is_result(table: Any) -> bool:
+    return isinstance(table, Table) and table.keys[:3] in _RESULTS
 
 
 def _require_columns(tables: Mapping[str, Any], options: TableOptions) -> None:
