@@ -123,7 +123,10 @@ def test_changes_reach_a_file_only_when_they_are_saved_to_it(model, images, tmp_
     assert path.read_bytes() == before
     gallery.save(path)
     assert Gallery.load(path, model).ids == ["é\n,\0", "\udcff"]
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["all", "some"]
+    gallery.remove("\udcff")
+    gallery.save(path.rename(tmp_path / "moved"))
+    assert len(Gallery.load(tmp_path / "moved", model)) == 1
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["moved", "some"]
 
 
 @pytest.mark.parametrize("start", [None, "named.gallery"])
@@ -208,6 +211,16 @@ def test_an_unsaved_vector_model_is_kept_beside_the_gallery_and_not_in_it(tmp_pa
     assert len(Gallery.load(tmp_path / "g")) == 60
 
 
+def test_a_view_of_weight_0_is_no_query(model, images, edges, monkeypatch):
+    monkeypatch.setattr(type(model), "view_weights", {"image": 1.0, "edge": 0.0})
+    gallery = Gallery(model)
+    gallery.add(pairs := {"image": images[:3], "edge": edges[:3]})
+    assert gallery.search(pairs, 1)[1] == [["0"], ["1"], ["2"]]
+    for query in ({"edge": edges[:2]}, {"image": [images[0], None], "edge": edges[:2]}):
+        with pytest.raises(ValueError, match="'edge' has the weight 0"):
+            gallery.search(query)
+
+
 def test_other_weights_are_refused_but_other_names_are_not(images, tmp_path):
     model = load("edge-mnist")
     model.save_pretrained(tmp_path / "run")
@@ -267,7 +280,8 @@ def test_the_index_of_a_large_gallery_agrees_with_exact_search(
 ):
     for name, value in {"EXACT_NUMBERS": 20_000, "GRAPH_ROWS": 250, "LOOSE_ROWS": 50}.items():
         monkeypatch.setattr(graphs, name, value)
-    monkeypatch.setattr(nearest, "_MOST_CANDIDATES", 150)
+    monkeypatch.setattr(nearest, "_FEW", 150)
+    monkeypatch.setattr(nearest, "_CANDIDATES", 20)
     writer, reader = (Gallery.open(tmp_path / "g", model) for _ in range(2))
 
     def graph_sizes():

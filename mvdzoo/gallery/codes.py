@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain
 from typing import Literal, NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -57,6 +58,8 @@ def stored_codes(
             codes = Batch({name: features.select(name, whole)}, features.present[:, :1])
         else:
             codes = network.consistent_by_view(features)
+            for name in _weightless(model, inputs):  # their own code is the same for all items
+                codes.values[name] = features.select(name, whole)
         found = _by_item(codes, kind)
         for views, packed in zip(found, pack(whole), strict=True):
             views[:0] = [StoredView(WHOLE, views[0].kind, code=packed)] if views[1:] else []
@@ -72,6 +75,13 @@ def prepare_search(model: MultiViewDisentangler, inputs: Inputs, code: Code) -> 
     if code == "specific":
         items = _specific_codes(model, inputs)
         return lambda lookup, top: [search_like(views, code)(lookup, top)[0] for views in items]
+    if weightless := _weightless(model, inputs):
+        counted = [inputs.present(name) for name in inputs.columns if name not in weightless]
+        if not np.any(counted, 0).all():
+            raise ValueError(
+                f"The view {weightless[0]!r} has the weight 0 in this model, so it cannot find "
+                f"items. Give each query a view that counts: {model.view_weights}."
+            )
     queries = F.normalize(model.encode_consistent(inputs)).cpu()
     return lambda lookup, top: lookup.nearest(queries, top)
 
@@ -95,6 +105,10 @@ def with_whole(views: Sequence[StoredView], code: Code) -> list[StoredView]:
         (mean,) = pack(unpack(view.code for view in own).mean(0, keepdim=True))
         own.insert(0, StoredView(WHOLE, own[0].kind, code=mean))
     return own + texts
+
+
+def _weightless(model: MultiViewDisentangler, inputs: Inputs) -> list[str]:
+    return [name for name in inputs.columns if model.view_weights.get(name) == 0]
 
 
 def _specific_codes(model: MultiViewDisentangler, inputs: Inputs) -> list[list[StoredView]]:

@@ -22,7 +22,8 @@ from mvdzoo.gallery.store import Filter, Store, is_database
 logger = logging.getLogger("mvdzoo")
 T = TypeVar("T")
 Placed = tuple[dict[str, Any], dict[str, bytes]]  # a header, and the model's files
-_SAME_PICTURE = 0.999  # a picture's codes in bfloat16 and in float32 are more alike than this
+_SAME_FILE = 0.999  # one picture's codes in bfloat16 and in float32 are more alike than this
+_SAME_CODE = 0.999_999  # all that rounding leaves of 1
 _ITEMS_AT_ONCE = 1024
 
 
@@ -132,7 +133,7 @@ class Contents:
         """Into its own file, only the changes. Call it outside `held`."""
         with self._lock:
             require_room(path)
-            if path == self.path and is_database(path):
+            if is_database(path) and (path == self.path or self.saved.has_open(path)):
                 self._commit(path)
             else:
                 self._write(path, place())
@@ -144,8 +145,8 @@ class Contents:
             pass
 
     def _commit(self, path: Path) -> None:
-        # The file may have been upgraded or put in place since it was opened.
-        store = self.saved if self.saved.is_at(path) else Store(path)
+        # The file may have been upgraded, moved or put in place since it was opened.
+        store = self.saved if path == self.saved.path and self.saved.has_open(path) else Store(path)
         with store.transaction(write=True), self.draft.transaction():
             self._require_same(store)
             store.delete(name for name, is_meant in self._masked.items() if is_meant)
@@ -211,12 +212,13 @@ class _Ids:
 
 
 def _are_twins(new: Item, old: Item) -> bool:
+    """By their codes where the content is not known, as in a gallery of version 1."""
     if new.key is None:
         return False
     if new.digests and old.digests:
         return new.digests == old.digests
     first, second = unpack([new.views[0].code, old.views[0].code])
-    return bool(first @ second > _SAME_PICTURE)
+    return bool(first @ second > (_SAME_FILE if new.paths else _SAME_CODE))
 
 
 def _stream(get: Callable[..., Mapping[str, Item]], ids: Sequence[str]) -> Iterator[Item]:

@@ -23,7 +23,8 @@ GRAPH_ROWS = 1 << 16  # at most 26 MB for `photos`, which is what one commit may
 LOOSE_ROWS = 1024  # so many may wait outside the graphs, and are searched exactly
 _FEWEST_BITS = 1024  # narrow codes lie closer together than their own width in bits can tell
 _BUILD_EFFORT = 64  # HNSW's ef: half of USearch's default, since the exact codes decide the order
-_BREADTHS = (384, 4096)  # neighbours from each graph: first, and if a filter leaves too few
+_BREADTHS = (192, 1024, 8192)  # neighbours from each graph; the first suits most photos
+_ROWS_AT_ONCE = 48  # about what a photo's ten best need
 
 
 class Graphs:
@@ -38,13 +39,13 @@ class Graphs:
         self._loaded = {t: self._loaded.get(t) or self._load(row) for row, _, t in listed}
         self.last_row = listed[-1][0] if listed else 0
 
-    def nearest_first(self, query: Tensor) -> Iterator[tuple[list[int], list[float]]]:
-        """Rows, and how far their sketches are from the query's, in its standard errors.
+    def nearest_first(self, query: Tensor) -> Iterator[dict[int, float]]:
+        """A few rows at a time, with their sketches' distances in standard errors.
 
-        Each pair reaches further out than the last. Some of the rows may no longer exist.
+        Some of the rows may no longer exist.
         """
         # Leaving out the shared direction, rather than subtracting the mean, also suits text.
-        axis = F.normalize(self._centre(), dim=0)
+        axis = F.normalize(self.centre(), dim=0)
         sketch = _sketch((query - (query @ axis) * axis)[None])[0]
         error, seen = (8 * len(sketch)) ** 0.5 / 2, np.empty(0, np.uint64)
         for breadth in _BREADTHS:
@@ -54,7 +55,11 @@ class Graphs:
             reach = min((m.distances[-1] for m in found if len(m) == breadth), default=np.inf)
             (fresh,) = ((distances <= reach) & ~np.isin(rows, seen)).nonzero()
             fresh = fresh[distances[fresh].argsort(kind="stable")]
-            yield rows[fresh].tolist(), (distances[fresh] / error).tolist()
+            for start in range(0, len(fresh), _ROWS_AT_ONCE):
+                some = fresh[start : start + _ROWS_AT_ONCE]
+                yield dict(
+                    zip(rows[some].tolist(), (distances[some] / error).tolist(), strict=True)
+                )
             seen = np.concatenate([seen, rows[fresh]])
 
     def build_next(self) -> bool:
@@ -68,7 +73,7 @@ class Graphs:
                 return False
             replaced, graph, rows = due
             codes = [code for *_, code in self.store.codes(rows, Filter())]
-            centre = self._centre() if self.store["centre"] else _mean(codes)
+            centre = self.centre() if self.store["centre"] else _mean(codes)
         for start in range(0, len(rows), LOOSE_ROWS):
             sketches = _sketch(unpack(codes[start : start + LOOSE_ROWS]) - centre)
             graph = _new_graph(8 * sketches.shape[1]) if graph is None else graph
@@ -119,7 +124,7 @@ class Graphs:
         graph.view(saved)
         return graph, saved
 
-    def _centre(self) -> Tensor:
+    def centre(self) -> Tensor:
         return torch.tensor(np.frombuffer(self.store["centre"], "<f4"))
 
 

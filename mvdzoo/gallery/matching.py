@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
@@ -56,6 +56,7 @@ class Matching:
                 self._pair(match, old, is_update=bool(update))
 
     def by_origin(self, update: bool | None) -> None:
+        """The surest signs come first. The first alone settles a source that has not changed."""
         source = self.source
         self._known = self._from([source] if source else [])
         self._by(lambda item: [(item.key, item.paths)] if item.paths else [])
@@ -67,7 +68,7 @@ class Matching:
         self._by(lambda item: [item.paths] if item.paths else [])
         self._by(lambda item: sorted(item.paths))
         self._by(lambda item: [item.key] if source and item.source == source else [])
-        self._by_likeness(namesakes, update)
+        self._by_likeness(list(self._suspects(namesakes)), update)
 
     def by_content(self, match: Match, twin: Item) -> None:
         """An item that has the same content, and whose files are gone, has moved."""
@@ -139,21 +140,20 @@ class Matching:
         sole = {p: min(alike[tail]) for p, tail in tails.items() if len(alike.get(tail, ())) == 1}
         return sole | {path: exact[path] for path in paths if path in exact}
 
-    def _by_likeness(self, namesakes: dict[str, str], update: bool | None) -> None:
-        """Items of another source that have the id or the file names of incoming ones."""
-        suspects = []
+    def _suspects(self, namesakes: dict[str, str]) -> Iterator[tuple[Match, Item, bool]]:
+        """Items of other sources with an incoming one's file names or id; and if its content."""
         for match in (match for match in self.matches if match.old is None):
-            cut = _item_and_view(match.new)
-            named = (namesakes[path] for path in sorted(match.new.paths) if path in namesakes)
-            whole = self._known.get(cut[1]) if cut else None
-            options = [*map(self._known.get, named), self._known.get(match.new.id)]
-            options += [whole] if whole and len(whole.views) > 1 else []
+            names = [namesakes[path] for path in sorted(match.new.paths) if path in namesakes]
+            options = [self._known.get(name) for name in (*names, match.new.id)]
+            if (cut := _item_and_view(match.new)) and (whole := self._known.get(cut[1])):
+                options += [whole] if len(whole.views) > 1 else []
             free = (x for x in options if x and x.id not in self.claimed)
             if old := next((x for x in free if not x.source or x.source != self.source), None):
                 match.read_digests()
-                suspects.append(
-                    (match, old, bool(match.new.digests) and match.new.digests <= old.digests)
-                )
+                yield match, old, bool(match.new.digests) and match.new.digests <= old.digests
+
+    def _by_likeness(self, suspects: list[tuple[Match, Item, bool]], update: bool | None) -> None:
+        # A source that is gone, and most of whose namesakes here are copies, was renamed.
         votes = Counter[str]()
         for _, old, is_same in suspects:
             votes[old.source or ""] += 1 if is_same else -1

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional as F
 
 from mvdzoo.clustering.neighbours import top_k
 from mvdzoo.gallery import graphs
@@ -16,9 +17,10 @@ from mvdzoo.gallery.items import unpack
 from mvdzoo.gallery.store import Filter, Store
 
 _BLOCK_ROWS = 8192  # read and compared at once: 62 MB for `photos`
-_MARGIN = 2.25  # standard errors of a sketch: 99% of the true ten best lie within it
-_MOST_CANDIDATES = 2000  # to read for one query; a filter that leaves fewer is searched exactly
-_CANDIDATES_AT_ONCE = 32
+_MARGIN = 2.25  # standard errors of a sketch: over 99% of a photo's ten best lie within it
+_CANDIDATES, _CANDIDATES_PER_HIT = 500, 5  # the most to read for a query, in about 5 ms
+_GUIDES = 10  # hits that steer a second look: 50 do no better
+_FEW = 2000  # codes that a filter leaves: reading so many is quicker than walking the graphs
 
 
 class Hit(NamedTuple):
@@ -74,8 +76,7 @@ class Searcher:
         found = _scan(self._loose(allowed), queries, top, allowed)
         unsettled = []
         for place, query in enumerate(queries if indexed else ()):
-            if candidates := self._candidates(query, top, allowed):
-                (hits,) = _Block.of(candidates).hits(query[None], top)
+            if hits := self._through_graphs(query, top, allowed):
                 found[place] = best_of(found[place] + hits, top)
             else:
                 unsettled.append(place)
@@ -86,30 +87,39 @@ class Searcher:
         return found
 
     def _leaves_few(self, allowed: Filter) -> bool:
-        is_filter, most = bool(allowed.where or allowed.kinds), _MOST_CANDIDATES
-        return is_filter and len(self.store.rows(allowed, 0, most)) < most
+        is_filter = bool(allowed.where or allowed.kinds)
+        return is_filter and len(self.store.rows(allowed, 0, _FEW)) < _FEW
 
-    def _candidates(self, query: Tensor, top: int, allowed: Filter) -> list[tuple[int, str, bytes]]:
-        """The codes whose sketches are within a margin of the `top` best items'.
+    def _through_graphs(self, query: Tensor, top: int, allowed: Filter) -> list[Hit]:
+        """None at all if the graphs do not lead to `top` items."""
+        most = _CANDIDATES + _CANDIDATES_PER_HIT * top
+        if not (found := self._candidates(query, top, allowed, _MARGIN, most)):
+            return []
+        block = _Block.of(found)
+        if len(found) >= most:
+            # Sketches barely tell items apart for a query that is far from all, as words are.
+            # The best so far show where to look, which lifts recall for words from 0.91 to 0.98.
+            best = block.codes[top_k(query[None], block.codes, _GUIDES)[1][0]]
+            guide = query + F.normalize(best.mean(0) - self.graphs.centre(), dim=0) / 2
+            more = self._candidates(guide, top, allowed, math.inf, 2 * most)
+            block = _Block.of(sorted({*found, *more}))
+        return next(block.hits(query[None], top))
 
-        None at all if the graphs do not lead to so many items.
-        """
-        found, distance_of, limit = [], dict[str, float](), math.inf
-        for rows, distances in self.graphs.nearest_first(query):
-            for start in range(0, len(rows), _CANDIDATES_AT_ONCE):
-                some = slice(start, start + _CANDIDATES_AT_ONCE)
-                apart = dict(zip(rows[some], distances[some], strict=True))
-                within = [row for row, distance in apart.items() if distance <= limit]
-                found += (read := self.store.codes(within, allowed))
-                for row, name, _ in read:
-                    distance_of[name] = min(apart[row], distance_of.get(name, math.inf))
-                if limit == math.inf and len(distance_of) >= top:
-                    limit = sorted(distance_of.values())[top - 1] + _MARGIN
-                if distances[some][-1] > limit or (
-                    limit < math.inf and len(found) > _MOST_CANDIDATES
-                ):
-                    return found
-        return found if limit < math.inf else []
+    def _candidates(
+        self, query: Tensor, top: int, allowed: Filter, margin: float, most: int
+    ) -> list[tuple[int, str, bytes]]:
+        """The codes whose sketches are within `margin` of the `top` best items'."""
+        found, distance_of, limit = [], dict[str, float](), None
+        for apart in self.graphs.nearest_first(query):
+            within = [row for row, x in apart.items() if limit is None or x <= limit]
+            found += (read := self.store.codes(within, allowed))
+            for row, name, _ in read:
+                distance_of[name] = min(apart[row], distance_of.get(name, math.inf))
+            if limit is None and len(distance_of) >= top:
+                limit = sorted(distance_of.values())[top - 1] + margin
+            if limit is not None and (max(apart.values()) > limit or len(found) >= most):
+                break
+        return [] if limit is None else found
 
     def _loose(self, allowed: Filter) -> Iterable[_Block]:
         """The codes that no graph covers."""

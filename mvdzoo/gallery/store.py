@@ -101,9 +101,8 @@ class Store:
         except sqlite3.DatabaseError as error:
             raise ValueError(f"{self.path} is corrupt ({error}). Index the items again.") from error
 
-    def is_at(self, path: Path) -> bool:
-        """Whether the file that it has open still lies there."""
-        return self.path == path and os.path.samestat(self._opened, path.stat())
+    def has_open(self, path: Path) -> bool:
+        return os.path.samestat(self._opened, path.stat())
 
     def run(self, statement: str, *values: Any) -> sqlite3.Cursor:
         return self._connected().execute(statement, values)

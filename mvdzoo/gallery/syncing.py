@@ -11,7 +11,7 @@ from mvdzoo.data.dataset import MultiViewDataset
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.gallery.codes import Code, stored_codes, with_whole
 from mvdzoo.gallery.contents import Change, Contents
-from mvdzoo.gallery.items import Item, StoredView
+from mvdzoo.gallery.items import WHOLE, Item, StoredView
 from mvdzoo.gallery.matching import Match, Matching
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.processes import Processes, piece_of, without_unreadable
@@ -49,13 +49,14 @@ class Update:
                 match.read_digests()
             with self.contents.held():
                 codes = {match.row: self._stored_codes(match) for match in matches}
-            lacking = (match for match in matches if codes[match.row] is None)
+            lacking = [match for match in matches if codes[match.row] is None]
             for view, group in groupby(lacking, lambda match: match.view):
                 codes |= self._encode([match.row for match in group], view)
             yield [(match, codes[match.row] or ()) for match in matches]
             start += len(matches)
-            fitting = size * _PIECE_SECONDS / max(time.monotonic() - began, 1e-3)
-            size = int(max(1, min(fitting, 2 * size, _LARGEST_PIECE)))
+            if lacking:  # the pace of items that only moved says nothing of the next ones'
+                pace = len(lacking) / self.processes.count / max(time.monotonic() - began, 1e-3)
+                size = int(max(1, min(pace * _PIECE_SECONDS, 2 * size, _LARGEST_PIECE)))
 
     def apply(self, encoded: Iterable[tuple[Match, Sequence[StoredView]]]) -> None:
         """Call it under `held`."""
@@ -87,14 +88,13 @@ class Update:
         return self.contents.get([old.id], codes=True).get(old.id, old._replace(views=()))
 
     def _merged(self, old: Item, part: Item) -> Item:
-        views = {view.name: view for view in (*old.given, *part.given)}
-        codes = list(part.views)
-        if len(views) > len(part.given):
-            is_same = part.digests and part.digests <= old.digests
-            whole = [view for view in old.views if view not in old.given]
-            codes = (
-                [*whole, *views.values()] if is_same else with_whole([*views.values()], self.code)
-            )
+        views = list({view.name: view for view in (*old.given, *part.given)}.values())
+        if len(views) == len(part.given):
+            codes = list(part.views)
+        elif part.digests and part.digests <= old.digests:
+            codes = [view for view in old.views if view.name == WHOLE] + views
+        else:
+            codes = with_whole(views, self.code)
         columns = {**old.columns, **part.columns} if part.key is None else old.columns
         return old._replace(views=tuple(codes), columns=columns)
 
@@ -142,13 +142,11 @@ def _is_unchanged(match: Match, skip: bool) -> bool:
     if old is None or not all(view.stamp for view in new.views):
         return match.is_copy
     views = _only(match.views, {view.name for view in old.given}) if skip else match.views
-    ours, theirs = (
-        {(x.name, x.path, x.stamp) for x in xs} for xs in (views or match.views, old.given)
-    )
+    ours = {(view.name, view.path, view.stamp) for view in views or match.views}
+    theirs = {(view.name, view.path, view.stamp) for view in old.given}
     if match.is_part:
-        return ours <= theirs and (
-            new.key is not None or new.columns.items() <= old.columns.items()
-        )
+        has_no_new_cell = new.key is not None or new.columns.items() <= old.columns.items()
+        return ours <= theirs and has_no_new_cell
     is_at_home = new.source == old.source and old.key in (None, new.key)
     return ours == theirs and is_at_home and new.columns == old.columns
 
