@@ -23,7 +23,7 @@ from mvdzoo.gallery.store import Store
 from mvdzoo.gallery.syncing import Counts
 from mvdzoo.views import picture
 
-posix = pytest.mark.skipif(os.name != "posix", reason="it forks")
+posix = pytest.mark.skipif(os.name != "posix", reason="it needs fork or links")
 
 
 def run(*arguments):
@@ -168,6 +168,15 @@ def test_index_removes_only_when_asked_and_never_a_whole_missing_source(put, tmp
         with pytest.raises((ValueError, FileNotFoundError)):
             run(*line, "--prune")
     assert Gallery.load(tmp_path / "g").ids == ["b.png"]
+
+
+@posix
+def test_items_behind_a_link_to_an_unmounted_disk_stay(gallery, put, tmp_path):
+    shop, disk = put("shop/a.png"), put("disk/b.png", 1)
+    (shop / "more").symlink_to(disk)
+    gallery.sync(shop)
+    disk.rename(tmp_path / "unmounted")
+    assert (gallery.sync(shop), len(gallery)) == (Counts(unchanged=1), 2)
 
 
 def test_skipping_unreadable_files_decodes_each_once(gallery, put, decoded, model, tmp_path):

@@ -33,9 +33,6 @@ def describe(
         raise ValueError(f"There are {len(ids)} ids for {len(inputs)} items.")
     if repeated := [name for name, count in Counter(ids).items() if count > 1]:
         raise ValueError(f"Each item needs an id of its own. Repeated: {examples(repeated)}")
-    columns: dict[str, Any] = {}
-    if data is not None:
-        columns = data.columns | ({"label": data.labels} if data.labels else {})
     source, locate = source_of(data), _locator(data)
     views = zip(
         *(_views(inputs, name, locate) for name in inputs.columns | inputs.texts), strict=True
@@ -46,10 +43,17 @@ def describe(
             tuple(filter(None, found)),
             source,
             None if given or data is None else name,
-            {column: cells[row] for column, cells in columns.items()},
+            {} if data is None else _cells(data, row),
         )
         for row, (name, found) in enumerate(zip(ids, views, strict=True))
     ]
+
+
+def _cells(data: MultiViewDataset, row: int) -> dict[str, str | None]:
+    label = data.labels[row] if data.labels else None
+    return {name: cells[row] for name, cells in data.columns.items()} | (
+        {"label": label} if label else {}
+    )
 
 
 def _locator(data: MultiViewDataset | None) -> Callable[[str], str]:

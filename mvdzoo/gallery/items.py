@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,11 @@ class Item(NamedTuple):
         return frozenset(filter(None, digests) if all(digests) else ())
 
     def is_gone(self) -> bool:
-        return bool(self.paths) and not any(map(os.path.exists, self.paths))
+        """A file behind a broken link is not: that is how an unmounted disk looks."""
+        if not self.paths or any(map(os.path.exists, self.paths)):
+            return False
+        folders = {folder for path in self.paths for folder in Path(path).parents}
+        return not any(folder.is_symlink() and not folder.exists() for folder in folders)
 
 
 def stem_of(path: str) -> str:

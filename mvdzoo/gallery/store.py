@@ -59,6 +59,8 @@ def is_database(path: Path) -> bool:
     try:
         with closing(sqlite3.connect(path, timeout=_PATIENCE)) as database:
             return bool(database.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION_ID)
+    except sqlite3.OperationalError as error:
+        raise OSError(f"Cannot open {path}: {error}.") from error
     except sqlite3.DatabaseError:
         return False
 
