@@ -76,6 +76,14 @@ for name in ("model.safetensors", "config.json"):
     assert client(script) == [commit, "10", "10"]
 
 
+def test_a_gallery_finds_its_model_after_a_later_push(hub, client, tmp_path):
+    start = f"from mvdzoo import Gallery\npath = {str(tmp_path / 'g')!r}\n"
+    commit = hub.commit("ann/model", zoo_files("edge-mnist"))
+    client(start + "Gallery(load('ann/model')).save(path)")
+    hub.commit("ann/model", zoo_files("coil-20"))
+    assert client(start + "print(Gallery.load(path).model.revision)") == [commit]
+
+
 def test_push_is_private_and_replaces_nothing_unasked(hub, client):
     hub.commit("ann/curated", {"README.md": b"curated"})
     hub.commit("ann/public", {})
