@@ -1,12 +1,15 @@
 """Fitting on photos: the choices alone on made-up features, then `fit` itself."""
 
 import json
-import logging
+import re
+import runpy
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import safetensors.torch
 import torch
+from helpers import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -115,8 +118,7 @@ def small_recipe(steps=2):
 @pytest.mark.backbone
 def test_sketches_learn_to_find_their_photos_under_any_name(tmp_path, caplog):
     options = QUIET | {"progress": True, "train_backbone": False}
-    with caplog.at_level(logging.INFO, "mvdzoo"):
-        model = fit(shapes(40), 2, recipe=small_recipe(), out=tmp_path, **options)
+    model = fit(shapes(40), 2, recipe=small_recipe(), out=tmp_path, **options)
     found = json.loads((tmp_path / "training.json").read_text())["held_out"]
     assert found["after"] > found["before"] + 20
     assert found["weights"]["layout"] > 0
@@ -169,11 +171,35 @@ def test_a_backbone_is_put_back_if_held_out_pairs_lose_and_left_if_time_is_short
         assert not any("towers" in name for name in model.saved_state())
 
 
+def saved_as_files(pictures, folder):
+    folder.mkdir(parents=True)
+    paths = [folder / f"{index}.png" for index in range(len(pictures))]
+    for path, picture in zip(paths, (pictures * 255).byte().expand(-1, 3, -1, -1), strict=True):
+        Image.fromarray(picture.permute(1, 2, 0).numpy()).save(path)
+    return paths
+
+
+@pytest.mark.backbone
+def test_the_sketch_example_finds_a_new_photo(tmp_path, capsys):
+    for view, pictures in shapes(24).items():
+        saved_as_files(pictures, tmp_path / "pairs" / view)
+    sketches, _ = (saved_as_files(x, tmp_path / view) for view, x in shapes(8, seed=1).items())
+    main = runpy.run_path(str(ROOT / "examples/sketch_search.py"))["main"]
+    main.__globals__["fit"] = partial(fit, size=70, train_backbone=False)
+    main(tmp_path / "pairs", tmp_path / "photo", sketches, "photos-small")
+    assert len(re.findall(r"(\d)\.png: \1", capsys.readouterr().out)) >= 6
+
+
+def test_the_own_loop_example_gains_and_loads_by_torch_hub(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples/own_loop.py"))
+    before, after = map(int, re.findall(r": (\d+) of", capsys.readouterr().out))
+    assert after > before + 30
+
+
 @pytest.mark.backbone
 def test_without_decoders_each_file_is_decoded_once_and_none_is_spooled(tmp_path, monkeypatch):
-    paths = [tmp_path / f"{index}.png" for index in range(20)]
-    for path, photo in zip(paths, shapes(20)["photo"], strict=True):
-        Image.fromarray((photo * 255).byte().permute(1, 2, 0).numpy()).save(path)
+    paths = saved_as_files(shapes(20)["photo"], tmp_path / "photos")
     read, counts = PictureStore._read, []
     monkeypatch.setattr(PictureStore, "spool", None)
     monkeypatch.setattr(PictureStore, "_read", lambda s, x: counts.append(len(x)) or read(s, x))

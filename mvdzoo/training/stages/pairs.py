@@ -161,7 +161,7 @@ def _reported(
             "tried": "; training the backbone did not help",
             "trained": ", with the backbone trained",
         }
-        logger.info(
+        logger.warning(  # the one level that is shown by default
             f"Held-out Recall@1 among {gallery} items: {before.recall} before the fit, "
             f"and {after.recall} after{outcome.get(backbone, '')}."
         )
