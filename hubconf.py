@@ -29,5 +29,12 @@ def _entry_point(name: str, description: str) -> _Callable[..., _Any]:
     return load
 
 
+def from_pretrained(folder: str, *, device: str = "cpu") -> _Any:
+    """A model that `fit` or `save_pretrained` wrote, from its folder or its Hub repo."""
+    from mvdzoo.model import MultiViewDisentangler
+
+    return MultiViewDisentangler.from_pretrained(folder, device=device)
+
+
 for _name, _entry in _zoo.registry().items():
     globals()[_name.replace("-", "_")] = _entry_point(_name, _entry["description"])

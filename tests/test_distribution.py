@@ -100,7 +100,12 @@ import hubconf
 print(*[n for n, value in vars(hubconf).items() if callable(value) and not n.startswith("_")])
 """
     printed = python("-S", "-c", script, cwd=tmp_path, PYTHONPATH="").stdout.split()
-    assert printed == ["7", "timm", *(name.replace("-", "_") for name in list_models())]
+    assert printed == [
+        "7",
+        "timm",
+        "from_pretrained",
+        *(name.replace("-", "_") for name in list_models()),
+    ]
 
 
 def test_a_plain_install_needs_no_extra_and_names_a_missing_one(images, tmp_path):
