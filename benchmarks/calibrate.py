@@ -44,7 +44,7 @@ def calibrated(layer, inputs, outputs, importance, after_gelu):
     candidates = [torch.stack([mean, spread / spread.median()]).half() for spread in spreads]
 
     def error(candidate):
-        product = Product(layer.weight, Calibration(*candidate, after_gelu))
+        product = Product(layer.weight, Calibration(*candidate, after_gelu), packed=False)
         return ((product(inputs[::3].clone(), layer.bias) - outputs[::3]) * importance).norm()
 
     return min(candidates, key=error)

@@ -18,12 +18,11 @@ from torch.utils.data import DataLoader
 from torch.utils.flop_counter import FlopCounterMode
 from torchvision import datasets, transforms
 
-from mvdzoo import Gallery, MultiViewDisentangler
+from mvdzoo import MultiViewDisentangler
 from mvdzoo.data.public import load_public, load_sample
 from mvdzoo.decoders.vae import PictureVae
 from mvdzoo.encoders.resnet import PaperResNet
 from mvdzoo.evaluation import evaluate
-from mvdzoo.gallery.store import Contents, write_gallery
 from mvdzoo.grids import to_image
 from mvdzoo.training import fit, load_recipe
 
@@ -143,21 +142,6 @@ def files():
             times = race({"ours": lambda: model.cluster(folder), **loaders}, rounds=3)
         figures[name] = [round(count / time, 1) for time in times.values()]
     record("speed", {"files": figures})
-
-
-@app.command()
-def gallery(count: int = 1_000_000):
-    """Loading and searching a million codes, against reading the file and one matrix product."""
-    model, query = load("edge-mnist"), digit_pairs(1)["image"]
-    codes = torch.nn.functional.normalize(torch.randn(count, model.config.encoder.dim))
-    contents = Contents(model, list(map(str, range(count))), codes, torch.ones(count).int())
-    with tempfile.TemporaryDirectory() as folder:
-        write_gallery(path := Path(folder, "large.gallery"), contents)
-        large = Gallery.load(path)
-        times = race({"load": lambda: Gallery.load(path), "read": path.read_bytes})
-        plain = {"product": lambda: (codes[:1] @ codes.T).topk(5)}
-        times |= race({"search": lambda: large.search(query), **plain})
-    record("speed", {"gallery": {name: round(1000 * time, 1) for name, time in times.items()}})
 
 
 @app.command()

@@ -4,6 +4,7 @@ import logging
 import os
 
 import torch
+from torch import Tensor
 from torch.nn import functional as F
 
 logger = logging.getLogger("mvdzoo")
@@ -30,6 +31,13 @@ def resolve_device(device: DeviceLike) -> torch.device:
     if chosen.type != "cpu" and (fault := _fault(chosen)):
         raise ValueError(f"Device {device!r} does not work here: {fault} Use device 'cpu'.")
     return chosen
+
+
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """A CPU tensor on `device`. From pinned memory, the copy does not wait for a GPU's queue."""
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

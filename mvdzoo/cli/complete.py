@@ -1,11 +1,19 @@
 """Example: mvdzoo complete run/ photos/ -o drawn/"""
 
-from typing import Annotated
+import os
+import secrets
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, echo
 
 from mvdzoo.cli import options
+from mvdzoo.files import SCRATCH_PREFIX
 from mvdzoo.outputs import file_name, write_table
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def command(
@@ -23,7 +31,6 @@ def command(
     """
     from mvdzoo.data.inputs import Inputs
     from mvdzoo.generation import incomplete_views
-    from mvdzoo.grids import save_image, to_image
     from mvdzoo.views import VectorView
 
     loaded, data = options.open_model(model, device), options.open_data(input, pattern, skip, out)
@@ -38,19 +45,16 @@ def command(
         for view in loaded.config.vector_views
         if view.name in gaps and isinstance(view, VectorView)
     }
+    folders = {v: out / file_name(v) for v in gaps if loaded.config.view(v) not in tables}
     pictures = {
-        (view, row): out / file_name(view) / f"{file_name(data.ids[row])}.png"
-        for view, rows in gaps.items()
-        if loaded.config.view(view) not in tables
-        for row in rows
+        view: [os.path.join(folder, f"{file_name(data.ids[row])}.png") for row in gaps[view]]
+        for view, folder in folders.items()
     }
-    if taken := next((p for p in (*tables.values(), *pictures.values()) if p.exists()), None):
+    if taken := next(filter(os.path.lexists, chain(tables.values(), *pictures.values())), None):
         raise FileExistsError(f"{taken} already exists. Choose an empty folder.")
     completed = loaded.complete(data)
-    for (view, row), path in pictures.items():
-        if path.exists():
-            raise FileExistsError(f"Two ids make the name {path}: this disk ignores case.")
-        save_image(to_image(completed[view][row]), path)
+    for view, paths in pictures.items():
+        _write_pictures(completed[view], gaps[view], paths, folders[view])
     for vectors, path in tables.items():
         values = completed[vectors.name].cpu().numpy()
         rows = ((data.ids[row], *values[row]) for row in gaps[vectors.name])
@@ -61,3 +65,24 @@ def command(
             f"This model draws {', '.join(refused)} no better than a plain baseline, so those were "
             "not written. Train on more items or with a higher --effort, or pass --anyway."
         )
+
+
+def _write_pictures(pictures: "Tensor", rows: list[int], paths: list[str], folder: Path) -> None:
+    """Each appears whole. For a small new file, `atomic_path` would cost more than the drawing."""
+    from PIL import Image
+
+    from mvdzoo.chunks import in_chunks
+    from mvdzoo.views.pixels import to_bytes
+
+    pixels = in_chunks(to_bytes, pictures[0].numel(), pictures)
+    arrays = pixels.permute(0, 2, 3, 1).squeeze(3).cpu().numpy()
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = os.path.join(folder, SCRATCH_PREFIX + secrets.token_hex(8))
+    try:
+        for row, path in zip(rows, paths, strict=True):
+            if os.path.lexists(path):
+                raise FileExistsError(f"Two ids make the name {path}: this disk ignores case.")
+            Image.fromarray(arrays[row]).save(draft, "PNG")
+            os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

@@ -1,12 +1,15 @@
 """Weights that come from the Hub. A checkpoint holds only those of them that were changed."""
 
+import json
+import math
+import mmap
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 import torch
-from safetensors import safe_open
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
@@ -53,41 +56,61 @@ class Unread(nn.Parameter):
     counters could not tell as much, because an edit through `.data` or NumPy goes uncounted.
     """
 
-    origin: tuple[str, str]  # the file, and its name there
+    origin: tuple[str, int]  # the file, and the byte at which it starts
 
     @classmethod
-    def all_in(cls, path: Path, prefix: str = "") -> dict[str, Tensor]:
-        """The tensors whose names start with `prefix`, by the rest of their names."""
-        tensors: dict[str, Tensor] = {}
-        with safe_open(path, "pt") as file:
-            for name in filter(lambda name: name.startswith(prefix), file.keys()):
-                tensors[name.removeprefix(prefix)] = tensor = cls(file.get_tensor(name), False)
-                tensor.origin = str(path), name
+    def all_in(cls, path: Path, prefix: str = "") -> dict[str, "Unread"]:
+        """A float32 safetensors file's tensors, by what follows `prefix` in their names.
+
+        The safetensors library would page in a sixth of the file to do this.
+        """
+        with path.open("rb") as file:
+            header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            start, content = file.tell(), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        tensors = {}
+        for name, entry in header.items():
+            if name.startswith(prefix) and "shape" in entry:
+                offset, count = start + entry["data_offsets"][0], math.prod(entry["shape"])
+                values = torch.frombuffer(content, dtype=torch.float32, count=count, offset=offset)
+                tensor = tensors[name.removeprefix(prefix)] = cls(
+                    values.view(entry["shape"]), False
+                )
+                tensor.origin = str(path), offset
         return tensors
 
-    def peek(self) -> Tensor:
-        """Its values in a mapping of their own, whose memory is given back with them."""
-        with safe_open(self.origin[0], "pt") as file:
-            return cast(Tensor, file.get_tensor(self.origin[1]))
+    def read(self) -> Tensor:
+        """A copy of its values, which leaves it unread."""
+        values = np.fromfile(self.origin[0], np.float32, self.numel(), offset=self.origin[1])
+        return torch.from_numpy(values).view(self.shape)
 
     @classmethod
     def __torch_function__(  # type: ignore[override]
         cls, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        name = getattr(function, "__name__", "")
         with torch._C.DisableTorchFunctionSubclass():
             result = function(*args, **(kwargs or {}))
-        harmless = name in _HARMLESS and (result is args[0] or not isinstance(result, Tensor))
-        if not harmless and not (name == "__set__" and args[0] is args[1]):
-            for tensor in tree_leaves((args, kwargs)):
-                if isinstance(tensor, cls):
-                    cast(Any, tensor).__class__ = nn.Parameter
+            if torch.compiler.is_compiling() or _is_harmless(function, args, result):
+                return result
+        for tensor in tree_leaves((args, kwargs)):
+            if isinstance(tensor, cls):
+                cast(Any, tensor).__class__ = nn.Parameter
         return result
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Unread":
-        copy = Unread(self.peek(), self.requires_grad)
-        copy.origin = self.origin
-        return copy
+    def __deepcopy__(self, memo: dict[int, Any]) -> nn.Parameter:
+        return nn.Parameter(self.read(), self.requires_grad)
+
+
+def _is_harmless(function: Callable[..., Any], args: Any, result: Any) -> bool:
+    name = getattr(function, "__name__", "")
+    if name == "__set__":
+        return args[0] is args[1]  # `Module.to` sets `data`, also where nothing moves
+    if isinstance(result, Tensor):  # what can be trained may change unseen, in compiled code
+        return name in _HARMLESS and result is args[0] and not result.requires_grad
+    return name in _HARMLESS
+
+
+def values_of(tensor: Tensor) -> Tensor:
+    return tensor.read() if isinstance(tensor, Unread) else tensor
 
 
 class HubLayers(nn.Module):
@@ -108,7 +131,7 @@ class HubLayers(nn.Module):
             if isinstance(ours, Unread) and isinstance(original, Unread):
                 is_same = ours.origin == original.origin
             else:
-                is_same = torch.equal(ours, original.to(ours.device, ours.dtype))
+                is_same = torch.equal(ours, values_of(original).to(ours.device, ours.dtype))
             if is_same:
                 same.add(f"network.{name}")
         return same

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from mvdzoo.checkpoints.storage import WEIGHTS
 from mvdzoo.devices import has_fast_bfloat16, has_fast_int8
 from mvdzoo.encoders import int8, layout, vit
-from mvdzoo.encoders.frozen import HubLayers, Unread, pinned_file
+from mvdzoo.encoders.frozen import HubLayers, Unread, pinned_file, values_of
 
 CALIBRATION = Path(__file__).with_name("calibration.safetensors")  # from benchmarks/calibrate.py
 _CENTRE_SPREAD = 0.3  # of the picture's side
@@ -71,6 +71,9 @@ class Tower(HubLayers):
         super().__init__()
         self.backbone, self.size = backbone, size
         state = self.pretrained()
+        for name, tensor in state.items():
+            if tensor.dim() != 2:  # reading a small tensor in place would page in its neighbours
+                state[name] = nn.Parameter(values_of(tensor), False)
         self.network = vit.layers_of(state)
         self.network.num_features, _, patch, _ = state["patch_embed.proj.weight"].shape
         self.side = (grid := self._grid(patch)) * patch
@@ -83,6 +86,7 @@ class Tower(HubLayers):
         self.kept = nn.Buffer(kept, persistent=False)
         self.mask = None if mask is None else nn.Buffer(mask, persistent=False)
         self.places = nn.Buffer(places[kept], persistent=False)  # of the patches, in -0.5..0.5
+        self.footprint = 4 * self.network.num_features * len(kept)  # inside a block's MLP
         statistics = torch.tensor([backbone.mean, backbone.std])[..., None, None]
         self.statistics = nn.Buffer(statistics, persistent=False)
         for key, (mean, spread) in safetensors.torch.load_file(CALIBRATION).items():
@@ -93,9 +97,9 @@ class Tower(HubLayers):
     def pretrained(self) -> dict[str, Tensor]:
         backbone = self.backbone
         path = pinned_file(backbone.repo, backbone.file, backbone.revision, backbone.sha256)
-        state = Unread.all_in(path, backbone.prefix)
+        state: dict[str, Tensor] = dict(Unread.all_in(path, backbone.prefix))
         grid = self._grid(state["patch_embed.proj.weight"].shape[-1])
-        state["pos_embed"] = nn.Parameter(_resampled(state["pos_embed"], grid), False)
+        state["pos_embed"] = nn.Parameter(_resampled(values_of(state["pos_embed"]), grid), False)
         return state
 
     def _grid(self, patch: int) -> int:
