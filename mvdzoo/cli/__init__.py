@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so `--help` is instant."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -10,6 +12,7 @@ import typer
 
 from mvdzoo.cli.options import guarded, with_table_options
 
+_OBJECTS_PER_COLLECTION = 200_000  # Python's default is 700 or 2,000
 app = typer.Typer(
     help="Separate what the views of an item share from what each view alone has.",
     epilog="Example: mvdzoo cluster edge-mnist digits/ -o clusters.csv",
@@ -25,6 +28,9 @@ for found in iter_modules(__path__):
 
 
 def main() -> None:
+    # Collecting among torch's modules, as they load and again at exit, takes a fifth of a start.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     for stream, errors in ((sys.stdout, "surrogateescape"), (sys.stderr, "backslashreplace")):
         # Redirected, they take the locale's encoding: on Windows cp1252, which lacks most scripts.
         if isinstance(stream, io.TextIOWrapper):

@@ -16,6 +16,7 @@ from mvdzoo.config import ModelConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.dataset import SINGLE_VIEW, Column, Naming, common_length, take
 from mvdzoo.data.reading import by_view, is_source, read_dataset, read_vectors
+from mvdzoo.devices import sent
 from mvdzoo.views.text import Text, TextView
 
 _TEXT = TextView("text")
@@ -73,14 +74,11 @@ class Inputs:
         gaps = sum(entry is None for column in lists for entry in column)
         count = len(self.view_names) - gaps / max(len(self), 1) + len(self.texts) * _TEXT_SHARE
         step, items = rows_at_once(width * count, device), range(len(self))
-        batches = (
-            self.batch(items[at : at + step], device) for at in range(0, len(self) or 1, step)
-        )
         # Only paths go to another thread: tensors and a user's Dataset may be tied to this one.
-        columns = (self.columns | self.texts).values()
-        if device.type == "cpu" and len(self) > step and all(map(_paths, columns)):
-            return self._counted(_read_ahead(batches), progress)
-        return self._counted(batches, progress)
+        ahead = len(self) > step and all(map(_paths, (self.columns | self.texts).values()))
+        home = torch.device("cpu") if ahead else device
+        batches = (self.batch(items[at : at + step], home) for at in range(0, len(self) or 1, step))
+        return self._counted(_read_ahead(batches, device) if ahead else batches, progress)
 
     def _counted(self, batches: Iterator[Batch], title: str | None) -> Iterator[Batch]:
         if title is None:
@@ -126,13 +124,14 @@ def _paths(column: Column) -> bool:
     return all(issubclass(kind, str | os.PathLike) for kind in kinds)
 
 
-def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+def _read_ahead(batches: Iterator[Batch], device: torch.device) -> Iterator[Batch]:
     """Pillow mostly holds the GIL and the layers do not, so one batch is read as the last runs."""
     with ThreadPoolExecutor(1) as reader:
         pending = reader.submit(next, batches, None)
         while (batch := pending.result()) is not None:
             pending = reader.submit(next, batches, None)
-            yield batch
+            values = {view: sent(rows, device) for view, rows in batch.values.items()}
+            yield Batch(values, sent(batch.present, device))
 
 
 def _split_text(

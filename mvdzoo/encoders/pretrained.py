@@ -18,7 +18,6 @@ from mvdzoo.encoders.parts import Job, Part, Parts
 from mvdzoo.encoders.towers import DINO_BASE, DINO_SMALL, SIGLIP, Tower
 
 NON_PHOTOS = 48
-_FOOTPRINT_PER_PIXEL = 8
 _COLOUR_IN_GROUPING = 0.17  # it finds a product again, but in full it would sort things by colour
 _NON_PHOTO_COSINE, _SOFTNESS = 0.75, 0.03
 _IGNORED: dict[Job, float] = {"grouping": 0, "clusters": 0}
@@ -38,10 +37,11 @@ class PhotoEncoder(FrozenEncoder):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(3)
-        self.kind, self.footprint = config.encoder.kind, _FOOTPRINT_PER_PIXEL * config.size**2
+        self.kind = config.encoder.kind
         self.backbones, self.colour_weight = MIXES[self.kind]
         towers = [Tower(backbone, config.size) for backbone in self.backbones]
         self.towers: Any = nn.ModuleList(towers)
+        self.footprint = max(tower.footprint for tower in towers)
         self._whole = Parts(
             *(Part(tower.backbone.part, tower.network.num_features) for tower in towers),
             Part("colour", colour.DIM, {"grouping": _COLOUR_IN_GROUPING, "clusters": 0}),

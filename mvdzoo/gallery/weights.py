@@ -15,6 +15,7 @@ import torch
 
 from mvdzoo.checkpoints.storage import CONFIG, WEIGHTS, checkpoint_files, write_checkpoint
 from mvdzoo.devices import DeviceLike
+from mvdzoo.encoders.frozen import Unread
 from mvdzoo.gallery.codes import Code
 from mvdzoo.gallery.store import relative_path
 from mvdzoo.model import MultiViewDisentangler
@@ -26,9 +27,10 @@ _known: WeakKeyDictionary[MultiViewDisentangler, tuple[Any, str]] = WeakKeyDicti
 @torch.no_grad()
 def fingerprint_of(model: MultiViewDisentangler, code: Code) -> str:
     """Hashed again only after a tensor was written to, replaced or moved."""
-    tensors = list(chain(model.parameters(), model.buffers()))
-    # A write through `.data` leaves the version as it is, so what can be trained is also summed.
-    sums = [tensor.sum().float() for tensor in tensors if tensor.requires_grad]
+    # What is unread is unchanged, and looking at it would page it in.
+    tensors = [x for x in chain(model.parameters(), model.buffers()) if not isinstance(x, Unread)]
+    # A write through `.data` leaves the version as it is, so the tensors are also summed.
+    sums = [tensor.sum().float() for tensor in tensors]
     versions = [(x.data_ptr(), x.is_inference() or x._version) for x in tensors]
     state = code, versions, torch.stack(sums).tolist() if sums else None
     if (known := _known.get(model)) is None or known[0] != state:
