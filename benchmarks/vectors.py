@@ -1,8 +1,11 @@
 """Feature-vector views on the field's nine benchmarks. FOLDER holds their `.mat` files.
 
 python benchmarks/vectors.py accuracy FOLDER [SET...]
+python benchmarks/vectors.py uneven FOLDER [SET...]
+python benchmarks/vectors.py text FOLDER
 python benchmarks/vectors.py completion FOLDER [SET...]
 python benchmarks/vectors.py contest FOLDER [SET...]    # pip install seaborn; --no-deps mvlearn
+python benchmarks/vectors.py count
 python benchmarks/vectors.py scaling
 """
 
@@ -13,18 +16,23 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+import torch
 import typer
 from common import machine, python, read_result, record
+from scipy import sparse
+from sklearn.cluster import KMeans
 from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
 from sklearn.preprocessing import StandardScaler
 
+from mvdzoo.clustering.count import estimate_count
 from mvdzoo.data import read_dataset
 from mvdzoo.estimator import MultiViewClustering
 from mvdzoo.evaluation import clustering_scores
 from mvdzoo.evaluation.scores import match_clusters, percent
 from mvdzoo.training import fit
 
-SEEDS = range(5)
+SEEDS = range(3)
 WITH_GAPS = ("MNIST_USPS", "BDGP", "Handwritten")
 PUBLISHED = json.loads((Path(__file__).parent / "published.json").read_bytes())["feature_vectors"]
 Sets = Annotated[list[str] | None, typer.Argument()]
@@ -65,6 +73,8 @@ def accuracy_run(folder, name, seed):
     rng, estimator = np.random.default_rng(seed), MultiViewClustering(len(set(labels)))
     estimator.set_params(random_state=seed)
     run = clustering_scores(labels, estimator.fit_predict(views))
+    if seed:
+        return run
     seen, unseen, cut = split(views)
     run["seen"] = clustering_scores(labels[:cut], estimator.fit_predict(seen))["acc"]
     named = match_clusters(labels[:cut], estimator.labels_)
@@ -72,10 +82,11 @@ def accuracy_run(folder, name, seed):
     run["held_out"] = percent((guesses == labels[cut:]).mean())
     if name in WITH_GAPS:
         run["gaps"] = clustering_scores(labels, estimator.fit_predict(with_gaps(views, rng)))["acc"]
-    if seed == 0:
-        noisy = [*views, rng.normal(size=(len(labels), 100))]
-        run["noise"] = clustering_scores(labels, estimator.fit_predict(noisy))["acc"]
-        run["noise_weight"] = float(estimator.view_weights_[-1])
+    holed = [np.where(rng.random(view.shape) < 0.1, np.nan, dense(view)) for view in views]
+    run["cells"] = clustering_scores(labels, estimator.fit_predict(holed))["acc"]
+    noisy = [*views, rng.normal(size=(len(labels), 100))]
+    run["noise"] = clustering_scores(labels, estimator.fit_predict(noisy))["acc"]
+    run["noise_weight"] = float(estimator.view_weights_[-1])
     return run
 
 
@@ -86,14 +97,83 @@ def accuracy(folder: Path, sets: Sets = None):
         record_set("accuracy", name, [accuracy_run(folder, name, seed) for seed in SEEDS])
 
 
+def uneven_run(folder, name, seed):
+    views, labels = shuffled(folder, name, seed)
+    classes = np.random.default_rng(seed).permutation(np.unique(labels))
+    members = [np.flatnonzero(labels == label) for label in classes]
+    shares = zip(members, np.geomspace(1, 1 / 20, len(classes)), strict=True)
+    kept = np.sort(np.concatenate([rows[: max(1, round(len(rows) * x))] for rows, x in shares]))
+    views, labels = [view[kept] for view in views], labels[kept]
+    joined = StandardScaler().fit_transform(np.hstack([dense(view) for view in views]))
+    found = {
+        "ours": MultiViewClustering(len(classes), random_state=seed).fit_predict(views),
+        "k_means": KMeans(len(classes), n_init=10, random_state=seed).fit_predict(joined),
+    }
+    return {who: clustering_scores(labels, clusters)["ari"] for who, clusters in found.items()}
+
+
+@app.command()
+def uneven(folder: Path, sets: Sets = None):
+    """The classes are cut to shares from 1 down to 1/20, in equal ratios."""
+    for name in sets or PUBLISHED:
+        record_set("uneven", name, [uneven_run(folder, name, seed) for seed in SEEDS])
+
+
+def shortened(words, length, rng):
+    """Each text keeps about `length` of its words."""
+    words = sparse.csr_array(words, dtype=float)
+    words.data = 1.0 * (rng.random(words.nnz) < length * words.shape[0] / words.nnz)
+    return words
+
+
+def citations(labels, rng):
+    """Each item cites about two others: popular ones, and four times in five of its own class."""
+    popularity, links = rng.pareto(1.5, len(labels)) + 0.3, np.zeros((len(labels),) * 2)
+    for item in np.repeat(np.arange(len(labels)), 1 + rng.poisson(1, len(labels))):
+        chances = popularity * (labels == labels[item] if rng.random() < 0.8 else 1)
+        links[item, rng.choice(len(labels), p=chances / chances.sum())] = 1
+    return links
+
+
+@app.command()
+def text(folder: Path):
+    """Short texts, and texts with simulated citations, made from bbcsport."""
+    runs = {}
+    for seed in SEEDS:
+        (first, second), labels = shuffled(folder, "bbcsport_2view", seed)
+        rng = np.random.default_rng(seed)
+        words, links = shortened(first, 18, rng), citations(labels, rng)
+        for name, views in {
+            "Two views of 18 words": [words, shortened(second, 18, rng)],
+            "One view of 30 words": [shortened(first, 30, rng)],
+            "18 words and links": [words, links + links.T],
+            "18 words, links out, in and both": [words, links, links.T, links + links.T],
+        }.items():
+            clusters = MultiViewClustering(5, random_state=seed).fit_predict(views)
+            runs.setdefault(name, []).append(clustering_scores(labels, clusters))
+    record("vectors", {"text": runs})
+
+
+@app.command()
+def count():
+    """The estimate for 1,000 Gaussian groups of ten."""
+    torch.manual_seed(0)
+    points = torch.randn(1000, 64).repeat(10, 1) + 0.5 * torch.randn(10_000, 64)
+    record("vectors", {"count": estimate_count(torch.nn.functional.normalize(points))})
+
+
 @app.command()
 def completion(folder: Path, sets: Sets = None):
-    """Each view of held-out items from their others: our squared error over a baseline's."""
+    """Each view of held-out items from their others: our squared error over a baseline's.
+
+    And how well their others predict each of its specific factors.
+    """
     for name in sets or PUBLISHED:
         views, labels = shuffled(folder, name, 0)
         seen, unseen, _ = split([dense(view) for view in views])
         model = fit(seen, len(set(labels)), progress=False)
         clusters, ratios = model.cluster(seen).numpy(), {"cluster_mean": [], "ridge": []}
+        factors, predicted = [model.encode_specific(x) for x in (seen, unseen)], []
         for index, view in enumerate(model.view_names):
             given = [None if other == index else x for other, x in enumerate(unseen)]
             means = np.stack([seen[index][clusters == c].mean(0) for c in range(model.n_clusters)])
@@ -111,7 +191,11 @@ def completion(folder: Path, sets: Sets = None):
             )
             for found, other in zip(ratios.values(), others, strict=True):
                 found.append(round(float(ours / other), 3))
-        record_set("completion", name, ratios)
+            own, new_own = (codes[view].numpy() for codes in factors)
+            probe = RidgeCV(np.logspace(-3, 6, 10), alpha_per_target=True).fit(scale(known), own)
+            scores = r2_score(new_own, probe.predict(scale(new)), multioutput="raw_values")
+            predicted.append(round(float(scores[own.any(0)].max()), 3))
+        record_set("completion", name, ratios | {"factor_r2": predicted})
 
 
 @app.command()

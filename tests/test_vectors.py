@@ -7,6 +7,7 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -15,8 +16,11 @@ from scipy import io, sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
+from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import check_estimator
 from test_cli import run, table
 
 from mvdzoo import Gallery, MultiViewDisentangler
@@ -54,6 +58,7 @@ def quick(views, n_clusters=4, **options):
     return fit(views, n_clusters, **{"decoders": False, "progress": False} | options)
 
 
+ROOT = Path(__file__).parents[1]
 VIEWS, LABELS = make_views()
 NEW, NEW_LABELS = make_views(120, seed=1)
 
@@ -331,6 +336,121 @@ def test_the_example_takes_a_mat_file_to_a_plot(tmp_path, monkeypatch, capsys):
     io.savemat(tmp_path / "a.mat", {"X1": NEW["genes"], "X2": NEW["lipids"].T, "gt": NEW_LABELS})
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["features.py", "a.mat", "4"])
-    runpy.run_path(Path(__file__).parents[1] / "examples/features.py")
+    runpy.run_path(ROOT / "examples/features.py")
     assert float(re.search(r"'acc': ([\d.]+)", capsys.readouterr().out)[1]) > 97
     assert (tmp_path / "clusters.png").stat().st_size > 5000
+
+
+def separated(sizes, seed=0):
+    rng, labels = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    centres = [2 * rng.normal(size=(len(sizes), width)) for width in (20, 12)]
+    return [x[labels] + rng.normal(size=(len(labels), x.shape[1])) for x in centres], labels
+
+
+@pytest.mark.parametrize("sizes", [(280, 10, 10), (200, 60, 15, 6)])
+def test_rare_groups_get_their_own_clusters(sizes):
+    views, labels = separated(sizes)
+    assert accuracy(labels, quick(views, len(sizes)).cluster(views)) == 100
+
+
+def test_links_of_few_entries_a_row_are_clustered():
+    rng, labels = np.random.default_rng(0), np.arange(600) % 3
+    popularity, links = rng.pareto(1.5, 600) + 0.3, np.zeros((600, 600))
+    for item in np.repeat(np.arange(600), 3):
+        chances = popularity * np.where(labels == labels[item], 1, 0.05)
+        links[item, rng.choice(600, p=chances / chances.sum())] = 1
+    assert accuracy(labels, quick({"links": links + links.T}, 3).cluster(links + links.T)) > 90
+
+
+def test_doubtful_fits_are_told(caplog):
+    views, _ = separated((40, 40, 40))
+    quick(views, 3)
+    assert not caplog.text
+    quick([views[0], np.random.default_rng(1).permutation(views[1])], 3)
+    assert "rows in the same order" in caplog.text
+    assert quick(separated([150])[0], None).n_clusters == 1
+    assert "no clear groups" in caplog.text
+    quick([np.repeat(view[::40], 10, 0) for view in views], 5)
+    assert "fill only 3 of 5" in caplog.text
+
+
+def with_holes(views, share=0.1):
+    rng = np.random.default_rng(0)
+    return {v: np.where(rng.random(x.shape) < share, np.nan, x) for v, x in views.items()}
+
+
+def test_missing_cells_are_guessed_from_the_rest_of_their_row():
+    holed, new = with_holes(VIEWS), with_holes(NEW)
+    holed["genes"][:, 0] = np.nan
+    model = quick(holed, decoders=True)
+    found = model.encode(new)
+    assert accuracy(NEW_LABELS, found.probs.argmax(1)) > 98
+    assert all(codes.isfinite().all() for codes in found.specific.values())
+    alone = model.encode_consistent({view: x[:1] for view, x in new.items()})
+    torch.testing.assert_close(alone, found.consistent[:1], atol=0.02, rtol=0)
+    new["lipids"][0] = np.nan
+    completed, truth = model.complete(new)["lipids"].numpy()[1:], NEW["lipids"][1:]
+    gaps = np.isnan(new["lipids"][1:])
+    assert np.array_equal(completed[~gaps], truth[~gaps].astype(np.float32))
+    assert np.square(completed - truth)[gaps].mean() < 0.5 * truth.var(0).mean()
+
+
+def test_missing_cells_leave_word_counts_sparse():
+    text, labels = make_texts(150, 400, 0)
+    holed = with_holes({"text": text.toarray()})
+    model = quick(holed, 3, decoders=True)
+    assert model.config.kernels[0].scaling == "tf-idf"
+    assert accuracy(labels, model.cluster(holed)) > 95
+
+
+def test_factors_and_shares_tell_what_is_shared_from_what_is_specific():
+    rng = np.random.default_rng(0)
+    kind, (style, own) = np.arange(500) % 2, rng.normal(size=(2, 500, 1))
+    shared = 3 * kind[:, None] + style
+    genes = np.c_[np.repeat(shared, 10, 1), np.repeat(own, 10, 1)] + rng.normal(0, 0.2, (500, 20))
+    views = {
+        "genes": pd.DataFrame(genes, columns=[f"{n}{i}" for n in "ab" for i in range(10)]),
+        "lipids": pd.DataFrame(shared + rng.normal(0, 0.2, (500, 6)), columns=list("uvwxyz")),
+    }
+    model = quick(views, 2, decoders=True)
+    codes, shares = model.encode_specific(views), model.variance_shares
+    guessed = cross_val_predict(RidgeCV(), views["lipids"], codes["genes"].numpy())
+    assert r2_score(codes["genes"], guessed, multioutput="raw_values").max() < 0.1
+    assert shares["genes"]["shared"] == pytest.approx(0.5, abs=0.15)
+    assert shares["lipids"]["shared"] > 0.95
+    assert sum(shares["genes"].values()) == pytest.approx(1, abs=1e-3)
+    table = model.loadings(views)["genes"]
+    assert set(table["specific0"].abs().nlargest(10).index.str[0]) == {"b"}
+    assert set(table["shared0"].abs().nlargest(10).index.str[0]) == {"a"}
+    expected = np.corrcoef(genes[:, 12], codes["genes"][:, 1])[0, 1]
+    assert table.loc["b2", "specific1"] == pytest.approx(expected, abs=1e-4)
+    assert "specific6" not in model.loadings(views)["lipids"]
+
+
+def test_shares_and_loadings_say_which_model_has_them(model, images):
+    with pytest.raises(ValueError, match="fitted on feature vectors"):
+        model.loadings(images[:3])
+    with pytest.raises(ValueError, match="Fit it again"):
+        _ = MultiViewDisentangler.from_pretrained(ROOT / "tests/format_2/vectors").variance_shares
+
+
+def test_the_estimator_passes_scikit_learns_checks():
+    classifiers_only = "it takes whatever has predict_proba for a classifier"
+    reasons = {
+        "check_estimator_sparse_array": classifiers_only,
+        "check_estimator_sparse_matrix": classifiers_only,
+        "check_methods_subset_invariance": "float32 rounds a single row differently",
+    }
+    check_estimator(MultiViewClustering(3), expected_failed_checks=reasons, on_skip=None)
+
+
+def test_the_estimator_keeps_the_ids_of_data_frames():
+    genes, lipids = (pd.DataFrame(x, range(1000, 1120)).add_prefix(v) for v, x in NEW.items())
+    estimator = MultiViewClustering(4, random_state=0).set_output(transform="pandas")
+    codes = estimator.fit_transform([genes, lipids[::-1]])
+    assert codes.index.equals(genes.index)
+    assert list(estimator.ids_) == list(map(str, genes.index))
+    assert accuracy(NEW_LABELS, estimator.labels_) > 97
+    joined = estimator.transform([genes[:3], lipids[1:5]])
+    assert list(joined.index) == ["1000", "1001", "1002", "1003", "1004"]
+    np.testing.assert_allclose(joined[1:3], codes[1:3], atol=0.02)

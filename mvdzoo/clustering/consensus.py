@@ -22,7 +22,7 @@ class Consensus(NamedTuple):
 
 
 def consensus_partitions(spaces: list[Tensor], n_clusters: int) -> Consensus:
-    """In each space two spectral clusterings and one of merged pieces; then two kinds of vote."""
+    """In each space two spectral clusterings and two of merged pieces; then two kinds of vote."""
     if n_clusters in (1, items := len(spaces[0])):
         return Consensus(*[torch.arange(items) % n_clusters] * 2)
 
@@ -32,9 +32,10 @@ def consensus_partitions(spaces: list[Tensor], n_clusters: int) -> Consensus:
 
     narrow = min(_NARROW, max(4, items // n_clusters * 2))
     any_size = [spectral(points, narrow) for points in spaces]
-    any_size += [_merged_pieces(points, n_clusters) for points in spaces]
+    pieces = [_merged_pieces(points, n_clusters) for points in 2 * spaces]  # one draw is erratic
     wide = [spectral(points, min(_WIDE, max(6, items // n_clusters))) for points in spaces]
-    return Consensus(_voted(any_size + wide, n_clusters), _linked(any_size, n_clusters))
+    even = _voted(any_size + pieces + wide, n_clusters)
+    return Consensus(even, _linked(2 * any_size + pieces, n_clusters))
 
 
 def _merged_pieces(points: Tensor, n_clusters: int) -> Tensor:

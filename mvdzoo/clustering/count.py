@@ -24,19 +24,19 @@ _PLATEAU_WIDTH, _PLATEAU_DEPTH = 1.8, 0.01  # counts that are this near in ratio
 _NO_GAP, _WEAK_GAP = 0.04, 0.1  # one cloud's silhouette passes chance by 0.02, real groups' by 0.2
 
 
-def estimate_count(unit: Tensor) -> int:
+def estimate_count(unit: Tensor, whitening: float = _WHITENING) -> int:
     """1 if the points cluster no better than one Gaussian cloud of their shape."""
     if len(unit) < 4:
         return 1
-    count, gap = _estimate(sample_rows(unit, _SAMPLE).cpu())
+    count, gap = _estimate(sample_rows(unit, _SAMPLE).cpu(), whitening)
     if len(unit) > _SAMPLE and (count * _ENOUGH_PER_CLUSTER > _SAMPLE or gap < _NO_GAP):
-        count, gap = _estimate(sample_rows(unit, _LARGE_SAMPLE).cpu())
+        count, gap = _estimate(sample_rows(unit, _LARGE_SAMPLE).cpu(), whitening)
     if gap < _WEAK_GAP:
         logger.warning("The items form no clear groups: one cloud would cluster nearly as well.")
     return count if gap >= _NO_GAP else 1
 
 
-def _estimate(unit: Tensor) -> tuple[int, float]:
+def _estimate(unit: Tensor, whitening: float) -> tuple[int, float]:
     """The middle of the counts with the best silhouette, and how far that stands above chance.
 
     The silhouette flatters a split into two or three broad kinds, and one into pairs of
@@ -46,7 +46,7 @@ def _estimate(unit: Tensor) -> tuple[int, float]:
     variances, axes = principal_axes(unit - centre, _DIM)
     if variances[0] < 1e-10:
         return 1, 0
-    points = (unit - centre) @ axes / (variances + 0.01 * variances[0]) ** _WHITENING
+    points = (unit - centre) @ axes / (variances + 0.01 * variances[0]) ** whitening
     points *= (unit - centre).norm() / points.norm()
     offset = _KEPT_OFFSET * float(centre.norm())
     distances, tree = _tree(points, offset)

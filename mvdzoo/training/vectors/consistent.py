@@ -30,6 +30,7 @@ _LANDMARKS = 1000  # the time grows with their cube
 _SHARED_DIM = 64  # or three for each cluster, if that is more
 _MEDIUM, _FINE = 2, 5  # kernel components per cluster in the shared space; neither suits all data
 _SOFTNESS = 0.7  # of a typical length: a dominant cluster lies at the origin, and has no direction
+_LIFT = 4  # seen from so far, angles between points are nearly their distances
 _ASSUMED_CLUSTERS = 10  # sets the detail while the count is not known
 
 
@@ -64,7 +65,8 @@ def fit_consistent(
     informed = torch.stack([basis.present for basis in bases]).any(0)
     if n_clusters is None:
         joined, soft, _, _ = _spaces(counted, informed, assumed, agreeing)
-        n_clusters = estimate_count(F.normalize(torch.cat([joined, soft], 1)))
+        lifted = F.pad(torch.cat([joined, soft], 1), (0, 1), value=_LIFT)
+        n_clusters = estimate_count(F.normalize(lifted), whitening=0)  # `soft` is whitened already
         logger.warning("Estimated %d clusters. Pass n_clusters to choose.", n_clusters)
     experts = _experts(bases, _spaces(counted, informed, n_clusters, agreeing), n_clusters)
 
