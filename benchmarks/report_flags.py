@@ -1,4 +1,4 @@
-"""How often the report's misfiled flag is right: python benchmarks/report_flags.py SHOP FEATURES"""
+"""How often the report's misfiled flag is right: python benchmarks/report_flags.py SHOP"""
 
 import sys
 from dataclasses import replace
@@ -10,20 +10,18 @@ from common import record
 from mvdzoo import MultiViewDisentangler
 from mvdzoo.data import read_dataset
 from mvdzoo.data.dataset import take
-from mvdzoo.data.inputs import Inputs
 from mvdzoo.data.public import load_sample
 from mvdzoo.report.findings import examine
-from mvdzoo.training import fit
+from mvdzoo.survey import Survey
 
 
-def score(data, view, model_for):
+def score(data, view, name):
     """A twentieth of the items pass `view` on to each other."""
     moved = np.random.default_rng(1).choice(len(data), len(data) // 20, replace=False)
     home = np.arange(len(data))
     home[moved] = np.roll(moved, 1)
     data = replace(data, views={**data.views, view: take(data.views[view], home.tolist())})
-    model = model_for(data)
-    entries = examine(model, Inputs(data, model.config)).entries
+    entries = examine(Survey(MultiViewDisentangler.from_pretrained(name), data)).entries
     flagged = entries.misfiled()
     rivals = dict(zip(entries.item[flagged].tolist(), entries.rival[flagged].tolist(), strict=True))
     return {
@@ -36,13 +34,8 @@ def score(data, view, model_for):
 
 
 if __name__ == "__main__":
-    shop, features = map(Path, sys.argv[1:])
-    load = MultiViewDisentangler.from_pretrained
     tasks = {
-        "Shop, `photos-small`": (read_dataset(shop), "back", lambda _: load("photos-small")),
-        "MNIST, `edge-mnist`": (load_sample("edge-mnist"), "edge", lambda _: load("edge-mnist")),
+        "Shop, `photos-small`": (read_dataset(Path(sys.argv[1])), "back", "photos-small"),
+        "MNIST, `edge-mnist`": (load_sample("edge-mnist"), "edge", "edge-mnist"),
     }
-    for name in ("CUB", "Handwritten"):
-        vectors = read_dataset(features / f"{name}.mat")
-        tasks[f"{name}, fitted"] = (vectors, vectors.view_names[-1], lambda data: fit(data, 10))
     record("report_flags", {name: score(*task) for name, task in tasks.items()})

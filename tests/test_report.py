@@ -14,10 +14,11 @@ from typer.testing import CliRunner
 
 from mvdzoo import MultiViewDisentangler, report
 from mvdzoo.cli import app
+from mvdzoo.clustering.guided import turns
 from mvdzoo.data import read_dataset
 from mvdzoo.encoders.base import PictureEncoder
 from mvdzoo.report import page, thumbnails, write_report
-from mvdzoo.report.findings import Entries, turns
+from mvdzoo.report.findings import Entries
 from mvdzoo.training import fit
 
 NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "=nine"]

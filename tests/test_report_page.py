@@ -119,7 +119,7 @@ def place_on_map(page, items, item):
 
 def count_in_view(page):
     button(page, "Select all in view").click()
-    count = int(page.locator(".bar p").inner_text().split()[0])
+    count = int(page.locator("#selection p").inner_text().split()[0])
     button(page, "Clear").click()
     return count
 
@@ -355,13 +355,15 @@ def test_feature_vectors_get_a_table_and_their_weights(page, tmp_path):
     fit(views, 3, out=tmp_path, progress=False, device="cpu")
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".tabs a")).to_have_text(
-        ["Groups", "Items", re.compile("Check"), "Map", "About"]
+        ["Groups", "Items", re.compile("Check"), "Markers", "Map", "About"]
     )
     open_tab(page, "Items")
     expect(page.locator("tbody tr")).to_have_count(90)
     rows = table(page)
-    assert rows[0]["suspect_view"] == "lipids"
-    assert sum(bool(row["suspect_view"]) for row in rows) <= 3
+    assert "suspect_view" not in rows[0]
+    assert {
+        row["id"] for row in sorted(rows, key=lambda row: float(row["mismatch"] or 0))[-2:]
+    } == {"0", "1"}
     assert rows[4]["mismatch"] == ""  # beside the noise it has only one view
     assert rows[4]["missing_views"] == "genes"
     open_tab(page, "About")

@@ -14,9 +14,14 @@ from mvdzoo.evaluation.scores import clustering_scores
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.report.findings import UNFAMILIAR_BELOW, Findings
 from mvdzoo.report.map import FEWEST_ITEMS, map_coordinates
+from mvdzoo.report.markers import entry_texts
 
 _NEAREST = 6
 _CURVE_POINTS = 100
+_HELD_OUT = (
+    "Fitting held {queries:,} pictures out. Each was searched among {gallery:,}, and found its own "
+    "item first in {after:.0f}% of the cases, against {before:.0f}% before the fit (Recall@1)."
+)
 
 
 def describe_items(dataset: MultiViewDataset, findings: Findings) -> dict[str, Any]:
@@ -37,8 +42,13 @@ def describe_items(dataset: MultiViewDataset, findings: Findings) -> dict[str, A
             "item": entries.item.tolist(),
             "view": entries.view.tolist(),
             "mismatch": _numbers(entries.margin),
+            "text": entry_texts(findings),
         },
         "misfiled": list(zip(misfiled.tolist(), entries.rival[misfiled].tolist(), strict=True)),
+        "flags_misfiled": entries.can_flag and not entries.margin.isnan().all(),
+        "disputed": [
+            (item, to) for item, to in enumerate(findings.groups.favoured.tolist()) if to >= 0
+        ],
         "typical_first": findings.typical_first().tolist(),
         "unfamiliar_below": UNFAMILIAR_BELOW,
         "doubtful_below": findings.doubtful_below,
@@ -50,6 +60,7 @@ def describe_model(
     dataset: MultiViewDataset,
     findings: Findings,
     losses: Mapping[str, Sequence[float]],
+    held_out: Mapping[str, Any] | None,
 ) -> dict[str, Any]:
     known = {index: label for index, label in enumerate(dataset.labels or ()) if label is not None}
     scores = None
@@ -68,6 +79,7 @@ def describe_model(
     curves = ((stage, _curve(values)) for stage, values in losses.items())
     return {
         "scores": scores,
+        "pairs": held_out and _HELD_OUT.format_map(held_out),
         "view_weights": model.view_weights or None,
         "technical": [(term, value) for term, value in technical.items() if value],
         "curves": [(stage, curve) for stage, curve in curves if curve],

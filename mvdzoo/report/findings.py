@@ -1,24 +1,21 @@
 """What the report says about each item, from one pass of the encoder."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.assignment import Assignment, assign
-from mvdzoo.clustering.mismatch import suspicions
+from mvdzoo.assignment import Assignment, assign_surveyed
+from mvdzoo.clustering.guided import turns
+from mvdzoo.clustering.mismatch import item_suspicions
 from mvdzoo.data.batch import Batch
-from mvdzoo.data.inputs import Inputs
-from mvdzoo.inference import Inference
-from mvdzoo.model import MultiViewDisentangler
+from mvdzoo.guidance import Guidance
+from mvdzoo.survey import Survey
 
 UNFAMILIAR_BELOW = 0.5
-_LEAST_MARGIN, _SURE_MARGIN = 0.1, 0.7
-_FIRST_VIEW_BLAME = 0.7
-
-Features = Callable[[Tensor], Batch]  # from item indices to the encoder's features per view
+_LEAST_MARGIN, _SURE_MARGIN = 0.1, 0.7  # below the first is noise; no true view reached the second
+_FIRST_VIEW_BLAME = 0.7  # of two views, the first is more often what the item is named after
 
 
 @dataclass(frozen=True)
@@ -29,14 +26,14 @@ class Entries:
     view: Tensor
     margin: Tensor  # by how much another item fits it better than its own; NaN for an only view
     rival: Tensor  # that item
+    can_flag: bool = True
 
     def misfiled(self) -> Tensor:
         """The entries whose margin stands out among those of their view, the largest first."""
         views, kinds = self.view.unique(return_inverse=True)
         limits = torch.stack([_limit(self.margin[self.view == view]) for view in views])
-        rows = (self.margin > limits[kinds]).nonzero()[:, 0]
+        rows = ((self.margin > limits[kinds]) & self.can_flag).nonzero()[:, 0]
         # A stranger spoils the fit of the item's true views too, so only a minority is blamed.
-        # Where two views blame each other, the first is more often what the item is named after.
         counts = self.item.bincount()
         is_first_of_two = (turns(self.item) == 0) & (counts[self.item] == 2)
         blame = self.margin.where(~is_first_of_two, _FIRST_VIEW_BLAME * self.margin)
@@ -48,6 +45,7 @@ class Entries:
 
 @dataclass(frozen=True)
 class Findings:
+    survey: Survey
     unit: Tensor  # the consistent codes, at unit length
     projected: Tensor  # the codes without the clusters' part
     groups: Assignment
@@ -77,41 +75,38 @@ def _limit(margins: Tensor) -> Tensor:
     return torch.clamp(high + 1.5 * (high - usual), _LEAST_MARGIN, _SURE_MARGIN)
 
 
-def turns(kinds: Tensor) -> Tensor:
-    """For each row, how many rows before it are of its kind."""
-    ordered, order = kinds.sort(stable=True)
-    return (torch.arange(len(kinds)) - torch.searchsorted(ordered, ordered))[order.argsort()]
-
-
 @torch.no_grad()
 def examine(
-    model: MultiViewDisentangler,
-    inputs: Inputs,
-    n_clusters: int | None = None,
-    known: Features | None = None,
+    survey: Survey, n_clusters: int | None = None, guidance: Guidance | None = None
 ) -> Findings:
-    """`known` features spare the pass. The findings are on the CPU."""
-    items = Inference(model, inputs, model.show_progress, known)
-    found = items.encode(familiarity=True, by_view=True)
-    consistent, probs, familiarity = (
-        x.cpu() for x in (found.consistent, found.probs, found.familiarity)
-    )
-    encoding = replace(found, consistent=consistent, probs=probs, familiarity=familiarity)
-    groups, codes = assign(encoding, model.cluster_names, n_clusters), found.by_view
+    """The findings are on the CPU."""
+    encoding, inputs = survey.encode(familiarity=True, by_view=True), survey.inputs
+    clusters, confidence, names, favoured = assign_surveyed(survey, encoding, guidance, n_clusters)
+    codes = encoding.by_view
     assert codes is not None
-    entries = _entries(codes, list(inputs.columns))
-    are_fixed = model.clusters is not None and n_clusters is None
-    unit, projected = F.normalize(consistent), codes.mean().cpu()
-    return Findings(unit, projected, groups, familiarity, entries, are_fixed)
+    # A view of feature vectors seldom tells an item from its like, so true ones would be flagged.
+    can_flag = not inputs.config.vector_views
+    return Findings(
+        survey,
+        F.normalize(encoding.consistent).cpu(),
+        codes.mean().cpu(),
+        Assignment(clusters.cpu(), confidence.cpu(), names, favoured.cpu()),
+        encoding.familiarity.cpu(),
+        _entries(codes, [*inputs.columns, *inputs.texts], can_flag),
+        are_fixed=survey.network.clusters is not None and n_clusters is None and not guidance,
+    )
 
 
-def _entries(codes: Batch, views: list[str]) -> Entries:
+def _entries(codes: Batch, views: list[str], can_flag: bool) -> Entries:
     """Of these `views`: one that the model derived is not the user's, and cannot be misfiled."""
-    present = torch.stack([codes.has(view) for view in views], 1).cpu()
-    margin, rival = torch.zeros(present.shape), torch.full(present.shape, -1)
-    found = suspicions({view: codes.values[view] for view in views}, present.to(codes.present))
-    for index, suspicion in enumerate(found.values()):
-        margin[present[:, index], index] = suspicion.margin.cpu()
-        rival[present[:, index], index] = suspicion.rival.cpu()
-    item, view = present.nonzero().T.contiguous()
-    return Entries(item, view, margin.where(rival >= 0, torch.nan)[present], rival[present])
+    own = [view for view in views if view in codes.values]
+    has = torch.stack([codes.has(view) for view in own], 1)
+    found = item_suspicions(Batch({view: codes.values[view] for view in own}, has, codes.text))
+    margin = torch.full((len(codes), len(views)), torch.nan)
+    rival = torch.full(margin.shape, -1)
+    for view, suspicion in found.items():
+        margin[:, views.index(view)], rival[:, views.index(view)] = (x.cpu() for x in suspicion)
+    present = ~margin.isnan()
+    item, place = present.nonzero().T.contiguous()
+    margins = margin.where(rival >= 0, torch.nan)[present]
+    return Entries(item, place, margins, rival[present], can_flag)

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
+from torch.nn import functional as F
 
-from mvdzoo.clustering.k_means import quietly
+from mvdzoo.clustering.logistic import logistic_head
 from mvdzoo.config import ClustersConfig
 from mvdzoo.files import PathLike
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.report.findings import Findings
 
-_FITTED_ITEMS = 10_000
+_FITTED_ITEMS = 10_000  # several for each dimension of the widest code
+_PENALTY = 0.01  # slight: the head is to reproduce the groups
 _MAX_HEAD_WEIGHTS = 600_000  # 3 MB of the page
 
 
@@ -27,20 +28,26 @@ def describe_groups(
     names, clusters = findings.groups.names, findings.groups.clusters
     fingerprint = _fingerprint(model)
     head = None if model.clusters else _head(findings)
-    command = None
+    command, is_published = None, isinstance(model.source, str)
+    source = model.source if is_published else "MODEL"
     if findings.are_fixed or head:
-        is_published = isinstance(model.source, str)
-        command = f"mvdzoo name {model.source if is_published else 'MODEL'} names.json"
+        command = f"mvdzoo name {source} names.json"
         command += " -o named-model" if is_published or head else ""
-    grouping = () if findings.are_fixed else (ids, clusters.tolist())
+    grouping = (ids, clusters.tolist())
     return {
         "names": names,
         "fixed": findings.are_fixed,
         "model": fingerprint,
-        "key": hashlib.sha256(json.dumps([fingerprint, names, grouping]).encode()).hexdigest(),
+        "key": _digest([fingerprint, names, () if findings.are_fixed else grouping]),
+        "moves_key": _digest([fingerprint, names, grouping]),
         "head": head,
         "command": command,
+        "hints_command": f"mvdzoo cluster {source} DATA --hints hints.csv",
     }
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 def apply_names(model: MultiViewDisentangler, path: PathLike) -> None:
@@ -73,34 +80,34 @@ def _fingerprint(model: MultiViewDisentangler) -> str:
 
 
 def _head(findings: Findings) -> str | None:
-    """A linear map from codes to these groups, as base64 of its float32 weights."""
+    """From codes to these groups: base64 of float32 rows, each a weight and then its bias."""
     count, codes = len(findings.groups.names), findings.projected
     if count < 2 or count * codes.shape[1] > _MAX_HEAD_WEIGHTS:
         return None
     rows = findings.typical_first()  # the groups take turns, so a start of it holds them all
     rows = torch.cat([rows[:count], rows[count :: 1 + len(rows) // _FITTED_ITEMS]])
     length = codes.norm(dim=1).mean().clamp_min(1e-9).item()
-    classifier = LogisticRegression(C=100, fit_intercept=False)
-    with quietly():
-        classifier.fit((codes[rows] / length).numpy(), findings.groups.clusters[rows].numpy())
-    fitted = classifier.coef_ / length
-    weight = np.zeros((count, codes.shape[1]), "<f4")
-    weight[classifier.classes_[-len(fitted) :]] = fitted  # two classes share one row
-    return base64.b64encode(weight.tobytes()).decode()
+    clusters = findings.groups.clusters[rows]
+    weight, bias = logistic_head(codes[rows] / length, clusters, count, _PENALTY)
+    head = torch.cat([weight / length, bias[:, None]], 1)
+    return base64.b64encode(head.numpy().astype("<f4").tobytes()).decode()
 
 
 @torch.no_grad()
 def _add_clusters(model: MultiViewDisentangler, settings: ClustersConfig, head: Any) -> None:
+    count, dim = len(settings.names), model.config.encoder.dim
     try:
-        values = np.frombuffer(base64.b64decode(head), "<f4")
-        weight = torch.tensor(values.reshape(len(settings.names), model.config.encoder.dim))
-    except (ValueError, TypeError) as error:
+        values = torch.tensor(np.frombuffer(base64.b64decode(head), "<f4")).to(model.device)
+        # The files of earlier releases have no bias.
+        rows = F.pad(values.view(count, dim), (0, 1)) if len(values) == count * dim else values
+        weight, bias = rows.view(count, dim + 1).split(dim, 1)
+    except (ValueError, TypeError, RuntimeError) as error:
         raise ValueError("The names file has lost or gained a group. Save it again.") from error
     with torch.random.fork_rng(devices=[]):
         layer = model.add_clusters(settings).eval().head
     # The head takes features, so the projection, which is affine, is folded into it.
     unit = torch.eye(layer.in_features, device=model.device)
-    origin, weight = model.projection.transform(0 * unit[0]), weight.to(unit)
+    origin = model.projection.transform(0 * unit[0])
     layer.weight.copy_(weight @ (model.projection.transform(unit) - origin).T)
-    layer.bias.copy_(weight @ origin)
+    layer.bias.copy_(weight @ origin + bias[:, 0])
     model.card = None  # its card describes a model without clusters

@@ -11,9 +11,10 @@ from PIL import Image
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from mvdzoo.clustering.guided import turns
 from mvdzoo.data.dataset import take
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.report.findings import Findings, turns
+from mvdzoo.report.findings import Findings
 from mvdzoo.views.picture import PictureView, raw_picture
 from mvdzoo.views.picture_arrays import ARRAY_TYPES
 from mvdzoo.views.picture_files import map_pictures

@@ -50,14 +50,16 @@ function AboutTab() {
     <section>
       <h2>About this report</h2>
       <p class="lead">
-        An item is one thing, and its views are the ${report.view_weights ? "measurements" : "pictures"} of it.
+        An item is one thing, and its views are the ${viewWord === "picture" ? "pictures" : "records"} of it.
         ${groups.fixed
-          ? " The model put each item into one of the groups that it learnt, without using labels."
-          : " These items were grouped among themselves, without using labels. Other items would give other groups."}
+          ? " The model put each item into one of the groups that it learnt."
+          : ` These items were grouped among themselves${groups.guided ? ", with your names or hints" : ""}. Other items would give other groups.`}
         ${scores && html` <b id="agreement">The groups match your labels for ${percent(scores.acc / 100)} of the labelled items.</b>`}
       </p>
+      ${report.pairs && html`<p class="lead" id="pairs">${report.pairs}</p>`}
       <p class="lead">
-        This file works offline. It holds your items' names${hasThumbnails &&
+        This file works offline. It holds your items' names${entries.text && ", their text"}${report.tables.length > 0 &&
+        ", their values"}${hasThumbnails &&
         ` and thumbnails of ${thumbnailCount < report.pictures ? `${number(thumbnailCount)} of ` : ""}your pictures`},
         so share it as you would the data.
       </p>

@@ -3,15 +3,17 @@
 const TABS = [
   { tab: "groups", title: "Groups", content: GroupsTab },
   { tab: "items", title: "Items", content: ItemsTab },
-  { tab: "check", title: "Check", content: ChecksTab, tally: toCheck },
+  { tab: "check", title: "Check", content: ChecksTab },
+  report.tables.length && { tab: "markers", title: "Markers", content: MarkersTab },
   items.x && { tab: "map", title: "Map", content: MapTab },
   report.drawing && { tab: "drawing", title: "Drawing", content: DrawingTab },
   { tab: "about", title: "About", content: AboutTab },
 ].filter(Boolean);
 
 function SearchBox() {
+  // A new search is among all items, whichever group is open.
   const onInput = ({ target: { value: q } }) =>
-    state.place.tab === "items" ? refine({ q }) : go({ tab: "items", q });
+    state.place.q ? refine({ q }) : go({ tab: "items", q, layout: state.place.layout });
   return html`<div role="search">
     <input type="search" autocomplete="off" aria-label="Search by name, file or group"
       placeholder="Search by name, file or group" value=${state.place.q ?? ""} onInput=${onInput} />
@@ -36,9 +38,10 @@ function Notices() {
 function App() {
   const open = TABS.find(({ tab }) => tab === state.place.tab) ?? TABS[0];
   useLayoutEffect(() => void scrollTo(0, 0), [open, state.place.group]);
-  const link = ({ tab, title, tally }) =>
+  const toCheck = useMemo(countToCheck, [edits.moves]);
+  const link = ({ tab, title }) =>
     html`<a href=${addressOf({ tab })} aria-current=${tab === open.tab ? "page" : undefined}>
-      ${title}${tally > 0 && html` <span class="tally">${number(tally)}</span>`}
+      ${title}${tab === "check" && toCheck > 0 && html` <span class="tally">${number(toCheck)}</span>`}
     </a>`;
   const summary = [
     count(allItems.length, "item"),
@@ -57,10 +60,20 @@ function App() {
     <main>
       ${open.tab === "groups" && html`<${Notices} />`}
       <${open.content} />
+      ${open.tab !== "map" && html`<${Bar} />`}
     </main>
     <${ItemDialog} item=${rowIn(allItems, state.place.item)} />
   `;
 }
 
+function refresh() {
+  recallEdits();
+  arrive();
+}
+
+addEventListener("click", ignoreSecondClick, { capture: true });
 addEventListener("popstate", arrive);
-arrive();
+addEventListener("storage", refresh);
+// A page that Back restores has missed the other tabs' edits.
+addEventListener("pageshow", (event) => event.persisted && refresh());
+refresh();

@@ -1,7 +1,7 @@
 // What deserves a second look.
 
 const leastSureFirst = (filter) => ORDERS.confidence.sort([...filter.items]);
-const CHECKS = [
+const checks = () => [
   {
     name: "misfiled",
     title: `${viewWord === "view" ? "Views" : "Pictures"} that may be misfiled`,
@@ -9,6 +9,13 @@ const CHECKS = [
     list: [...suspects.keys()],
     show: (list) => html`<ol class="misfiled">${list.map((item) => html`<${Misfiled} item=${item} />`)}</ol>`,
     size: 12,
+  },
+  {
+    name: "disputed",
+    title: "Hints that the data disagrees with",
+    lead: "They stay where you put them, but they are more like the items of another group.",
+    list: FILTERS.disputed.items,
+    note: (item) => html`<${GroupTitle} group=${items.group[item]} />, but like <bdi>${titleOf(disputed.get(item))}</bdi>`,
   },
   {
     name: "unfamiliar",
@@ -31,12 +38,12 @@ const CHECKS = [
     note: (item) => `No ${missingViews(item).join(", ")}`,
   },
 ].filter(({ list }) => list.length);
-const toCheck = allItems.filter((item) => warningsOf(item).length).length;
+const countToCheck = () => allItems.filter((item) => warningsOf(item).length).length;
 
 function Misfiled({ item }) {
   const { entry, belongsTo } = suspects.get(item);
   const others = (owner) =>
-    entriesOf(owner).filter((other) => other !== entry && thumbnails[other]).slice(0, 2);
+    entriesOf(owner).filter((other) => !misfiledEntries.has(other) && thumbnails[other]).slice(0, 2);
   const side = (title, owner) =>
     html`<${ItemButton} item=${owner} class="side">
       <small>${title}</small>
@@ -64,18 +71,19 @@ function Check({ name, title, lead, list, note, show, size = 48 }) {
 }
 
 function ChecksTab() {
+  const [toCheck, listed] = useMemo(() => [countToCheck(), checks()], [edits.moves]);
   return html`
     ${!toCheck &&
     html`<section>
       <h2>Nothing looks wrong</h2>
       <p class="lead">
-        No item is doubtful${items.familiarity && " or unfamiliar"}${entries.mismatch &&
+        No item is doubtful${items.familiarity && " or unfamiliar"}${report.flags_misfiled &&
         `, and no ${viewWord} looks misfiled`}.
       </p>
     </section>`}
-    ${toCheck > 0 && entries.mismatch && !suspects.size &&
+    ${toCheck > 0 && report.flags_misfiled && !suspects.size &&
     html`<p class="lead">No ${viewWord} looks misfiled.</p>`}
-    ${CHECKS.map((check) => html`<${Check} ...${check} />`)}
+    ${listed.map((check) => html`<${Check} key=${check.name} ...${check} />`)}
     ${report.notes.length > 0 &&
     html`<section id="notes">
       <h2>Notes from reading the data</h2>

@@ -6,7 +6,7 @@ const images = new Map();
 const picturedInTurns = ORDERS.typical.sort([...pictured]);
 
 class MapCanvas {
-  tiles = []; // the items that are painted as pictures
+  tiles = new Map(); // the items that are painted as pictures, each with its width and height
 
   constructor(canvas) {
     this.canvas = canvas;
@@ -42,9 +42,14 @@ class MapCanvas {
     return best;
   }
 
+  /** The picture under the point, or else the nearest dot within a fingertip's reach. */
   at(point) {
-    const square = (dx, dy) => Math.max(Math.abs(dx), Math.abs(dy));
-    return this.closest(point, square, this.tileSide / 2, this.tiles) ?? this.closest(point, square, 22);
+    const isUnder = (dx, dy, item) => {
+      const [width, height] = this.tiles.get(item);
+      return Math.max(Math.abs(dx) / width, Math.abs(dy) / height);
+    };
+    const toDot = (dx, dy, item) => (this.tiles.has(item) ? Infinity : Math.hypot(dx, dy));
+    return this.closest(point, isUnder, 0.5, this.tiles.keys()) ?? this.closest(point, toDot, 22);
   }
 
   /** The next item that lies roughly in this direction. Items on one spot follow in order. */
@@ -74,7 +79,7 @@ class MapCanvas {
     [pen.globalAlpha, pen.strokeStyle, pen.lineWidth] = [1, ink, 2];
     if (current !== undefined) {
       const [x, y] = this.pointOf(current);
-      const half = this.tiles.includes(current) ? this.tileSide / 2 + 4 : 9;
+      const half = this.tiles.has(current) ? this.tileSide / 2 + 4 : 9;
       pen.strokeRect(x - half, y - half, 2 * half, 2 * half);
     }
     pen.setLineDash([5, 4]);
@@ -113,17 +118,17 @@ class MapCanvas {
     const side = this.tileSide;
     const room = side * (allItems.length > 400 ? 1.5 : 1.05);
     const taken = [];
-    this.tiles = [];
+    this.tiles.clear();
     for (const item of picturedInTurns) {
       const [x, y] = this.pointOf(item);
       const overlaps = ([otherX, otherY]) => Math.abs(otherX - x) < room && Math.abs(otherY - y) < room;
       if (!this.isVisible([x, y]) || taken.some(overlaps)) continue;
       taken.push([x, y]);
-      this.tiles.push(item);
       const image = this.imageOf(item);
       if (!image.naturalWidth) continue;
       const scale = (side - 4) / Math.max(image.naturalWidth, image.naturalHeight);
       const [w, h] = [image.naturalWidth * scale, image.naturalHeight * scale];
+      this.tiles.set(item, [w + 4, h + 4]);
       [pen.globalAlpha, pen.fillStyle] = [this.opacityOf(item), colourOf(items.group[item])];
       pen.fillRect(x - w / 2 - 2, y - h / 2 - 2, w + 4, h + 4);
       pen.drawImage(image, x - w / 2, y - h / 2, w, h);

@@ -2,14 +2,6 @@
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-const selectAlso = (list) => update({ selected: new Set([...state.selected, ...list]) });
-
-function toggleSelected(item) {
-  const selected = new Set(state.selected);
-  if (!selected.delete(item)) selected.add(item);
-  update({ selected });
-}
-
 function useMap(canvas) {
   const [map, setMap] = useState();
   useLayoutEffect(() => {
@@ -43,7 +35,7 @@ function MapTab() {
   const box = useRef();
   const [current, setCurrent] = useState();
   const selected = useMemo(() => [...state.selected], [state.selected]);
-  useLayoutEffect(() => map?.repaint({ current }), [map, current, selected]);
+  useLayoutEffect(() => map?.repaint({ current }), [map, current, selected, edits.moves]);
 
   const pointer = (event) => vendor.pointer(event, canvas.current);
   const isSelecting = (event) => state.selecting || event.shiftKey;
@@ -67,7 +59,7 @@ function MapTab() {
     const [start, end] = box.current;
     dropBox();
     if (Math.hypot(start[0] - end[0], start[1] - end[1]) > 6) selectAlso(map.within(start, end));
-    else if (map.at(end) !== undefined) toggleSelected(map.at(end));
+    else if (map.at(end) !== undefined) toggleSelected([map.at(end)]);
   };
   const onClick = (event) => {
     const item = map.at(pointer(event));
@@ -92,7 +84,7 @@ function MapTab() {
       "-": () => zoomBy(0.5, current),
       0: reset,
       Enter: () => current !== undefined && openItem(current),
-      " ": () => current !== undefined && toggleSelected(current),
+      " ": () => current !== undefined && toggleSelected([current]),
       Escape: () => update({ selected: new Set() }),
     }[event.key] ?? (ARROWS[event.key] && (() => step(ARROWS[event.key])));
     if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -101,7 +93,8 @@ function MapTab() {
   };
 
   const key = (group) =>
-    html`<button class="chip" onClick=${() => update({ selected: new Set(members[group]) })}>
+    html`<button class="chip" aria-pressed=${isSelected(members[group])}
+      onClick=${() => toggleSelected(members[group])}>
       <${GroupTitle} group=${group} />
     </button>`;
   return html`
@@ -133,18 +126,13 @@ function MapTab() {
           ${state.selected.has(current) && ", selected"}`}
       </p>
     </div>
-    ${filledGroups.length <= 30 &&
-    html`<div class="controls" role="group" aria-label="Select a group">${filledGroups.map(key)}</div>`}
+    <${Bar} />
+    <div class="controls chips" role="group" aria-label="Select a group">${filledGroups.map(key)}</div>
     ${selected.length > 0 &&
     html`<section id="selected">
       <${Paged} list=${selected} size=${48} label="selected items">
         ${(list) => html`<${ItemGrid} list=${list} />`}
       <//>
-    </section>
-    <div class="bar">
-      <p role="status">${count(selected.length, "item")} selected</p>
-      <button onClick=${() => update({ selected: new Set() })}>Clear</button>
-      <${CsvButton} name="selected" list=${selected} />
-    </div>`}
+    </section>`}
   `;
 }

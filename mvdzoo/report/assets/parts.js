@@ -10,14 +10,22 @@ function Thumbnail({ entry, alt = "" }) {
     ? html`<img class="thumbnail" src=${imageAddress(thumbnails[entry])} alt=${alt} />`
     : hasThumbnails &&
         html`<span class="thumbnail absent">
-          ${report.picture_views[entries.view[entry]] === false ? "Numbers" : "No thumbnail"}
+          ${textOf(entry).slice(0, 80) || (tableOf(viewOf(entry)) ? "Numbers" : "No thumbnail")}
         </span>`;
 }
 
 const Dot = ({ group }) => html`<i class="dot" style=${{ background: colourOf(group) }} />`;
 const GroupTitle = ({ group }) => html`<${Dot} group=${group} /><bdi>${titleOf(group)}</bdi>`;
-const Warnings = ({ item }) =>
-  warningsOf(item).map((warning) => html`<span class="badge">${warning}</span>`);
+const Warnings = ({ item }) => [
+  isMoved(item) && html`<span class="badge moved">Moved</span>`,
+  warningsOf(item).map((warning) => html`<span class="badge">${warning}</span>`),
+];
+
+const Tick = ({ item }) =>
+  html`<label class="tick">
+    <input type="checkbox" autocomplete="off" aria-label=${`Select ${items.id[item]}`}
+      checked=${state.selected.has(item)} onChange=${() => toggleSelected([item])} />
+  </label>`;
 
 const ItemButton = ({ item, children, ...rest }) =>
   html`<button class="link" onClick=${() => openItem(item)} ...${rest}>
@@ -33,10 +41,12 @@ function ItemCard({ item, note }) {
   <//>`;
 }
 
-function ItemGrid({ list, note }) {
-  return html`<ul class="grid">
-    ${list.map((item) => html`<li key=${item}><${ItemCard} item=${item} note=${note?.(item)} /></li>`)}
-  </ul>`;
+function ItemGrid({ list, note, ticks = true }) {
+  const cell = (item) =>
+    html`<li key=${item}>
+      <${ItemCard} item=${item} note=${note?.(item)} />${ticks && html`<${Tick} item=${item} />`}
+    </li>`;
+  return html`<ul class="grid">${list.map(cell)}</ul>`;
 }
 
 const CsvButton = ({ name, list }) =>
@@ -57,7 +67,7 @@ function Paged({ list, size, label, children, ...kept }) {
   const [ownPage, setOwnPage] = useState(0);
   const top = useRef();
   const pages = range(Math.ceil(list.length / size));
-  const page = rowIn(pages, kept.page ?? ownPage) ?? 0;
+  const page = rowIn(pages, kept.page ?? Math.min(ownPage, pages.length - 1)) ?? 0;
   const turn = (to) => {
     (kept.onTurn ?? setOwnPage)(to);
     top.current.focus({ preventScroll: true });

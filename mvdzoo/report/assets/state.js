@@ -1,12 +1,11 @@
-// All that the user has chosen. The place is in the address, so Back and reloading work.
+// What the user is looking at. The place is in the address, so Back and reloading work.
 
 const { h, render, useEffect, useLayoutEffect, useMemo, useRef, useState } = vendor;
 const html = vendor.htm.bind(h);
-const STORAGE_KEY = `mvdzoo names ${groups.key}`;
 
 const state = {
   place: readPlace(),
-  names: rememberedNames() ?? groups.names.map((name, group) => (name === `${group}` ? "" : name)),
+  saved: undefined, // "names" or "hints", until the next edit
   selected: new Set(),
   selecting: false,
   mapTransform: vendor.zoomIdentity,
@@ -55,22 +54,13 @@ function closeItem() {
   else refine({ item: "", page: state.place.page });
 }
 
-const nameOf = (group) => state.names[group].trim() || `${group}`;
-const titleOf = (group) => (nameOf(group) === `${group}` ? `Group ${group}` : nameOf(group));
+let addressAtFirstClick;
 
-function rename(group, name) {
-  update({ names: state.names.map((old, other) => (other === group ? name : old)) });
-  try {
-    localStorage.setItem(STORAGE_KEY, JSON.stringify(state.names));
-  } catch {
-    // A browser may refuse storage to a local file. The names then last until the page closes.
-  }
-}
-
-function rememberedNames() {
-  try {
-    return JSON.parse(localStorage.getItem(STORAGE_KEY));
-  } catch {
-    return null;
+/** Where the first click of two opened something, the second would hit whatever is there now. */
+function ignoreSecondClick(event) {
+  if (event.detail < 2) addressAtFirstClick = location.hash;
+  else if (location.hash !== addressAtFirstClick) {
+    event.preventDefault();
+    event.stopPropagation();
   }
 }

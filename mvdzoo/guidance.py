@@ -1,0 +1,137 @@
+"""What a user knows, as names and hints: checked, and matched to the items."""
+
+import hashlib
+import operator
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mvdzoo.config import MAX_CLUSTERS
+from mvdzoo.data.dataset import examples
+from mvdzoo.fields import require_int
+
+_NO_HINT = {"None", "nan", "<NA>"}  # the last two are pandas' empty cells
+_NAME_COLUMNS = ("hint", "name", "label", "class", "group", "category")
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")  # noqa: RUF001
+
+
+@dataclass(frozen=True)
+class Guidance:
+    names: tuple[str, ...]  # of the first clusters
+    are_words: bool  # whether the model is to read them
+    hints: Tensor  # each item's cluster, or −1
+    n_clusters: int
+    ids: Sequence[str]
+
+    @classmethod
+    def of(
+        cls, ids: Sequence[str], names: Any, hints: Any, n_clusters: int | None
+    ) -> "Guidance | None":
+        """None if there are neither names nor hints."""
+        if names is None and hints is None:
+            return None
+        values = [None] * len(ids) if hints is None else _per_item(hints, ids)
+        hinted = {value for value in values if value is not None}
+        is_numeric = not any(isinstance(value, str) for value in hinted)
+        classes = tuple(dict.fromkeys(map(str, sorted(hinted, key=None if is_numeric else str))))
+        if names is not None:
+            listed = checked_words(names, "names")
+            if unknown := [repr(name) for name in classes if name not in listed]:
+                raise ValueError(f"The hints {examples(unknown)} are not among the names.")
+            classes = listed
+        if not classes:
+            raise ValueError("No item has a hint. Give some a class's name, or leave hints out.")
+        count = len(classes) if n_clusters is None else operator.index(n_clusters)
+        require_int("n_clusters", count, 1, MAX_CLUSTERS)
+        if count < len(classes):
+            raise ValueError(f"n_clusters is {count}, but {len(classes)} classes are named.")
+        if count > max(len(classes), len(ids)):
+            raise ValueError(f"{len(ids)} items cannot fill {count} clusters. Ask for fewer.")
+        places = {name: place for place, name in enumerate(classes)}
+        clusters = [-1 if value is None else places[str(value)] for value in values]
+        return cls(classes, names is not None, torch.tensor(clusters).long(), count, ids)
+
+    def digest(self) -> str:
+        """By which a stopped run knows its own."""
+        return hashlib.sha256(
+            repr((self.names, self.are_words, self.hints.tolist())).encode()
+        ).hexdigest()
+
+    @property
+    def cluster_names(self) -> tuple[str, ...]:
+        """An unnamed cluster goes by its number, unless that is another's name."""
+        numbers = map(str, range(len(self.names), self.n_clusters))
+        return (*self.names, *(f"{x} (unnamed)" if x in self.names else x for x in numbers))
+
+
+def checked_words(words: Any, argument: str) -> tuple[str, ...]:
+    listed = [] if isinstance(words, str | set) else list(words)
+    if not listed or not all(isinstance(word, str) and word.strip() for word in listed):
+        raise ValueError(f"{argument} takes a list such as ['mug', 'lamp'], not {words!r:.60}.")
+    if len(set(listed)) < len(listed):
+        twice = next(word for word in listed if listed.count(word) > 1)
+        raise ValueError(f"{argument} has {twice!r} twice.")
+    return tuple(map(str, listed))
+
+
+def _per_item(hints: Any, ids: Sequence[str]) -> list[Any]:
+    if isinstance(hints, str | os.PathLike):
+        hints = read_hints(Path(hints).expanduser())
+    elif hasattr(hints, "iloc") and all(isinstance(key, str) for key in hints.index):
+        hints = hints.to_dict()  # a Series by id
+    if isinstance(hints, Mapping):
+        by_id = {str(key).strip(): value for key, value in hints.items()}
+        known = [item.strip() for item in ids]
+        if unknown := sorted(by_id.keys() - set(known)):
+            raise ValueError(
+                f"{len(unknown)} of the hints are for ids that are not in the data: "
+                f"{examples(map(repr, unknown))}. Its ids are like {examples(map(repr, ids), 2)}."
+            )
+        return [_class_in(by_id.get(item)) for item in known]
+    listed = hints.tolist() if hasattr(hints, "tolist") else list(hints)
+    if len(listed) != len(ids):
+        raise ValueError(
+            f"There are {len(listed)} hints for {len(ids)} items. Give a list with None for an "
+            "item without a hint, or {id: name}."
+        )
+    return list(map(_class_in, listed))
+
+
+def _class_in(hint: Any) -> str | int | None:
+    """−1 is no hint, as in scikit-learn."""
+    hint = hint.tolist() if hasattr(hint, "tolist") else hint
+    if isinstance(hint, str):
+        return hint.strip() or None
+    if str(hint) in _NO_HINT or hint == -1:
+        return None
+    if isinstance(hint, int | float) and hint % 1 == 0:
+        return hint if isinstance(hint, int) else int(hint)
+    raise ValueError(f"A hint is a class's name or whole number, or None, not {hint!r:.60}.")
+
+
+def read_hints(path: Path) -> dict[str, str]:
+    """A table of ids and names, such as the report saves. A row without a name is no hint."""
+    from mvdzoo.data.readers.tables import TableOptions, cells  # pandas is slow to import
+
+    options = TableOptions(header=True, label_column=_NAME_COLUMNS)
+    table, *_ = cells.open_tables(path, "hints", options).values()
+    known = [column for column, key in enumerate(table.keys) if not key or cells.ID.fullmatch(key)]
+    id_column = next(iter(table.find(["id"]) + known), None)
+    others = [column for column in range(len(table.header)) if column != id_column]
+    named = [column for column in table.find(_NAME_COLUMNS) if column in others]
+    if id_column is None or not (named or len(others) == 1):
+        raise ValueError(f"{path} needs the header id,name, and a row for each hinted item.")
+    hints: dict[str, str] = {}
+    for row, pair in enumerate(
+        zip(*map(table.text, (id_column, (named or others)[0])), strict=True)
+    ):
+        item, name = (_FORMULA_GUARD.sub("", cell) for cell in pair)
+        if name and hints.setdefault(item, name) != name:
+            raise ValueError(f"{table.where(row)}: {item!r} is both {hints[item]!r} and {name!r}.")
+    return hints
