@@ -1,15 +1,16 @@
 """The model that users hold."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 from typing_extensions import Self
 
 from mvdzoo import generation
+from mvdzoo.assignment import Assignment, assign_surveyed, guidance_for
 from mvdzoo.checkpoints.sources import locate
 from mvdzoo.checkpoints.storage import checkpoint_files, write_checkpoint
 from mvdzoo.chunks import join
@@ -19,6 +20,10 @@ from mvdzoo.files import PathLike
 from mvdzoo.inference import Encoding, Inference, for_inference
 from mvdzoo.loadings import loadings
 from mvdzoo.network import DisentanglerNetwork
+from mvdzoo.survey import Survey
+
+if TYPE_CHECKING:
+    from mvdzoo.description import Description
 
 
 class MultiViewDisentangler(DisentanglerNetwork):
@@ -101,17 +106,57 @@ class MultiViewDisentangler(DisentanglerNetwork):
         return Inference(self, x, self.show_progress).encode(specific=True).specific
 
     @torch.no_grad()
-    def cluster(self, x: Any, n_clusters: int | None = None) -> Tensor:
+    def cluster(
+        self,
+        x: Any,
+        n_clusters: int | None = None,
+        *,
+        names: Sequence[str] | None = None,
+        hints: Any = None,
+    ) -> Tensor:
         """[N]: each item's cluster id.
 
         With `n_clusters`, or without fixed clusters, these items are grouped among themselves.
+
+        Args:
+            names: The classes, for a model that reads text. Cluster i is `names[i]`.
+            hints: Some items' classes: a list with None for the others, {id: name}, or a table's
+                path. Without `names`, cluster i is the i-th hinted name in sorted order.
+            n_clusters: With either, further clusters are found beside the named ones.
         """
+        if names is not None or hints is not None:
+            return self.assign(x, n_clusters, names=names, hints=hints).clusters
         items = Inference(self, x, self.show_progress)
         if n_clusters is not None or self.clusters is None:
             from mvdzoo.clustering.grouping import group  # scikit-learn is slow to import
 
             return group(items.encode().grouping_points(), n_clusters)
         return join(map(items.network.require_clusters().ids, items.item_features()), len(items))
+
+    @torch.no_grad()
+    def assign(
+        self,
+        x: Any,
+        n_clusters: int | None = None,
+        *,
+        names: Sequence[str] | None = None,
+        hints: Any = None,
+    ) -> Assignment:
+        """`cluster`, with each item's confidence, the clusters' names, and disputed hints."""
+        survey = Survey(self, x, self.show_progress)
+        guidance = guidance_for(survey, names, hints, n_clusters)
+        return assign_surveyed(survey, survey.encode(familiarity=True), guidance, n_clusters)
+
+    def describe(
+        self, x: Any, clusters: Any, *, words: Sequence[str] | None = None, top: int = 10
+    ) -> "list[Description]":
+        """For each cluster a suggested `name`, and `markers`: {view: [(word or column, score)]}.
+
+        Photos are described by a vocabulary of plain nouns, or by your own `words`.
+        """
+        from mvdzoo.description import describe  # SciPy is slow to import
+
+        return describe(Survey(self, x, self.show_progress), clusters, words, top)
 
     @torch.no_grad()
     def cluster_probs(self, x: Any) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from mvdzoo.cli import options
+from mvdzoo.cli import knowledge, options
 
 
 def command(
@@ -14,6 +14,8 @@ def command(
     n_clusters: Annotated[
         int | None, Option("--n-clusters", "--clusters", "-k", help="By default, an estimate.")
     ] = None,
+    names: knowledge.Names = None,
+    hints: knowledge.Hints = None,
     base: Annotated[str | None, Option(help="A model to fine-tune.")] = None,
     backbone: Annotated[str | None, Option(help="photos-small, compact, or a timm name.")] = None,
     train_backbone: Annotated[
@@ -39,6 +41,8 @@ def command(
     training.fit(
         options.read_data(data, pattern, skip),
         n_clusters,
+        names=knowledge.listed(names),
+        hints=hints,
         seed=seed,
         out=out,
         base=base,

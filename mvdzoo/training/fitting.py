@@ -4,6 +4,7 @@ import copy
 import json
 import logging
 import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from pkgutil import resolve_name
@@ -17,10 +18,12 @@ from mvdzoo.data import MultiViewDataset, read_dataset
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
+from mvdzoo.guidance import Guidance
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training import perceptual
 from mvdzoo.training.features import Features
 from mvdzoo.training.folder import Fitted, finish, require_free
+from mvdzoo.training.guided import guide_pictures
 from mvdzoo.training.plan import Request, plan
 from mvdzoo.training.recipe import STAGES, Recipe
 from mvdzoo.training.run import Run, process_group
@@ -37,6 +40,8 @@ def fit(
     data: Any,
     n_clusters: int | None = None,
     *,
+    names: Sequence[str] | None = None,
+    hints: Any = None,
     seed: int = 0,
     out: PathLike | None = None,
     base: PathLike | MultiViewDisentangler | None = None,
@@ -59,6 +64,7 @@ def fit(
     Args:
         data: Anything that `read_dataset` reads.
         n_clusters: By default the base's or the recipe's, or else an estimate.
+        names, hints: As in `model.cluster`. The result is kept as fixed, named clusters.
         out: A folder for the model and its report. A stopped run resumes from it.
         base: A zoo name, folder, Hub repo or model to fine-tune. It is left unchanged.
         backbone: "photos" (the default for photos), "photos-small", a timm name, or "compact"
@@ -93,11 +99,14 @@ def fit(
             logger.info(f"Read {dataset.headline()}")
         if base is not None and not isinstance(base, MultiViewDisentangler):
             base = MultiViewDisentangler.from_pretrained(base)
+        if guidance := Guidance.of(dataset.ids, names, hints, n_clusters):
+            n_clusters = guidance.n_clusters
         _require_enough(len(dataset), n_clusters)
         if base is not None and _is_untrained_photo_model(base):
             backbone, base = base.config.encoder.kind, None
         request = Request(
             n_clusters=n_clusters,
+            guidance=guidance,
             base=base.config if base else None,
             backbone=backbone,
             train_backbone=train_backbone,
@@ -111,6 +120,7 @@ def fit(
         train = _fit_vectors if dataset.has_vectors else _fit_pictures
         fitted = train(dataset, request, base, run, folder)
         if folder and run.leads:
+            fitted = fitted._replace(guidance=guidance)
             finish(folder, fitted, run=run, dataset=dataset, report=report, overwrite=overwrite)
     return fitted.model
 
@@ -142,7 +152,11 @@ def _fit_vectors(
         )
     if request.backbone and all(isinstance(column, Vectors) for column in dataset.views.values()):
         raise ValueError("A backbone reads pictures, and this data has none. Leave out backbone.")
-    model = fit_vectors(dataset, request.n_clusters, run, request.backbone, request.decoders)
+    if (guidance := request.guidance) and guidance.are_words:
+        raise ValueError("names sort photos. For feature vectors, give hints.")
+    model = fit_vectors(
+        dataset, request.n_clusters, run, request.backbone, request.decoders, guidance
+    )
     return Fitted(model, {"settings": run.identity, "view_weights": model.view_weights})
 
 
@@ -167,6 +181,7 @@ def _fit_pictures(
         "pictures": folder and run.from_leader(store.sha256),
         "base": base and base.fingerprint(),
         **json.loads(json.dumps(asdict(recipe))),
+        **({"guidance": guidance.digest()} if (guidance := request.guidance) else {}),
     }
     run.claim(settings)
     with run.own_random_numbers(), torch.enable_grad():
@@ -174,10 +189,14 @@ def _fit_pictures(
         model = MultiViewDisentangler(config, copy.deepcopy(base.encoder) if base else None)
         if base is None:
             model.encoder.prepare_training()
+        if guidance and guidance.are_words:
+            model.encoder.require_text()
         model.float().to(run.device)
         training = Training(run, recipe, store, Features(model, store, run), model, base)
         for stage in recipe.stages:
             training = resolve_name(STAGES[stage])(training)
+            if guidance and stage == "head":
+                training = guide_pictures(training, guidance)
     model.eval().zero_grad()
     known = training.features.of if config.encoder.frozen else None
     return Fitted(model, {"settings": settings, **training.findings}, known)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from mvdzoo.checkpoints.storage import CONFIG, require_room, write_checkpoint
 from mvdzoo.data import MultiViewDataset
 from mvdzoo.files import SCRATCH_PREFIX, current, write_atomically
+from mvdzoo.guidance import Guidance
 from mvdzoo.inference import KnownFeatures
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training.run import STATE_FOLDER, Run, make_room_for_progress
@@ -23,6 +24,7 @@ class Fitted(NamedTuple):
     model: MultiViewDisentangler
     record: dict[str, Any]  # for training.json
     features: KnownFeatures | None = None  # of the training items, for the report
+    guidance: Guidance | None = None
 
 
 def require_free(folder: Path, *, report: bool, overwrite: bool) -> None:
@@ -52,7 +54,7 @@ def finish(
 ) -> None:
     """Write the results. The progress goes last, so that a run stopped here can be resumed."""
     require_free(folder, report=report, overwrite=overwrite)  # training may have taken hours
-    model, record, features = fitted
+    model, record, features, guidance = fitted
     page, results = folder / REPORT, {**record, "losses": run.history}
     files = model.checkpoint_files() | {RECORD: json.dumps(results).encode()}
     write_atomically(_note(folder, files[CONFIG]), "")
@@ -63,7 +65,15 @@ def finish(
     if report:
         from mvdzoo.report import write_report  # it is slow to import
 
-        write_report(model, dataset, page, losses=run.history, features=features)
+        write_report(
+            model,
+            dataset,
+            page,
+            losses=run.history,
+            held_out=record.get("held_out"),
+            features=features,
+            fitted_with=guidance,
+        )
     elif overwrite and is_our_page(page):
         page.unlink()  # it shows the model that was replaced
     run.discard_progress()

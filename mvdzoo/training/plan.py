@@ -14,6 +14,7 @@ from mvdzoo.config import (
 from mvdzoo.data.dataset import MultiViewDataset
 from mvdzoo.fields import require_int
 from mvdzoo.files import PathLike
+from mvdzoo.guidance import Guidance
 from mvdzoo.training.recipe import DECODER_STAGES, ENCODER_STAGES, Recipe, load_recipe
 from mvdzoo.training.survey import Survey, own_size, plan_config, plan_fine_tuning, survey
 from mvdzoo.views.picture import PictureView
@@ -26,6 +27,7 @@ class Request:
     """The arguments of `fit` that decide what is trained."""
 
     n_clusters: int | None = None
+    guidance: Guidance | None = None
     base: ModelConfig | None = None
     backbone: str | None = None
     train_backbone: bool | None = None

@@ -8,7 +8,9 @@ import torch
 from mvdzoo.config import ModelConfig, View
 from mvdzoo.data import MultiViewDataset
 from mvdzoo.encoders.kernel import frozen_backbone
+from mvdzoo.guidance import Guidance
 from mvdzoo.model import MultiViewDisentangler
+from mvdzoo.training.guided import guide_vectors
 from mvdzoo.training.plan import Request, plan
 from mvdzoo.training.run import Run
 from mvdzoo.training.vectors.consistent import fit_consistent
@@ -27,6 +29,7 @@ def fit_vectors(
     run: Run,
     backbone: str | None,
     decoders: bool,
+    guidance: Guidance | None = None,
 ) -> MultiViewDisentangler:
     if (n_clusters or 0) > MAX_CLUSTERS or len(dataset.views) > MAX_VIEWS:
         raise ValueError(
@@ -43,6 +46,8 @@ def fit_vectors(
         sample = sample_views(dataset, config, network, run.device, run.progress)
         count = None if n_clusters is None else operator.index(n_clusters)
         model, findings = fit_consistent(sample, config, count, network)
+        if guidance:
+            findings = guide_vectors(model, dataset, guidance, findings, run)
         if decoders:
             fit_specific(model, sample, findings)
     weights = model.view_weights
