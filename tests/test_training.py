@@ -197,9 +197,12 @@ def test_a_collapse_is_undone(few, monkeypatch, caplog, tmp_path):
     assert len(model.cluster(few).unique()) == 3
 
 
-def test_the_cluster_count_is_estimated_aloud(few, caplog):
+def test_the_cluster_count_is_estimated_aloud(images, caplog):
+    noise = torch.rand(90, 1, 28, 28, generator=torch.Generator().manual_seed(0))
+    three_kinds = 0.8 * images[:3].repeat(30, 1, 1, 1) / 255 + 0.2 * noise
     with caplog.at_level(logging.WARNING):
-        assert f"Estimated {fit(few, None).n_clusters} clusters" in caplog.text
+        assert fit(three_kinds, None, decoders=False).n_clusters == 3
+    assert "Estimated 3 clusters" in caplog.text
 
 
 def test_colour_with_depth_of_another_size(tmp_path):
@@ -381,11 +384,19 @@ def test_rewriting_changes_strokes_and_keeps_them_centred(images, seed):
     assert (centres - 14).abs().max() < 1
 
 
-def test_the_handwriting_stage_trains_the_model_and_keeps_its_clusters(model, images):
-    stages = ("partition", "head", "projection", "handwriting")
-    recipe = replace(
-        Recipe(stages), judging=Schedule(60, 100, 48, 5e-3), learning=Schedule(10, 100, 32, 1e-4)
+def test_the_handwriting_stage_moves_a_rare_style_to_its_sign(model, images, labels, monkeypatch):
+    footed = images[labels == 1][:6].clone()
+    footed[..., 22:24, 9:19] = 255
+    data, truth = torch.cat([images[:600], footed]), labels[:600]
+    misplaced = torch.cat([truth, torch.full((6,), 2)])
+    monkeypatch.setattr("mvdzoo.training.stages.partition._own_partition", lambda *_: misplaced)
+    recipe = Recipe(
+        ("partition", "head", "projection", "handwriting"),
+        judging=Schedule(150, 100, 48, 5e-3),
+        learning=Schedule(80, 100, 48, 1e-3),
     )
-    tuned = fit(images[:400], None, base=model, recipe=recipe)
-    assert not same_weights(tuned.encoder, model.encoder)
-    assert (tuned.cluster(images[400:]) == model.cluster(images[400:])).float().mean() > 0.93
+    before = fit(data, None, base=model, recipe=recipe.without("handwriting"))
+    assert (before.cluster(footed) == 2).sum() >= 5
+    tuned = fit(data, None, base=model, recipe=recipe)
+    assert (tuned.cluster(footed) == 1).sum() >= 5
+    assert (tuned.cluster(images[600:]) == labels[600:]).float().mean() > 0.9
