@@ -23,6 +23,7 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
+from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
 from mvdzoo.clustering.count import estimate_count
@@ -162,6 +163,16 @@ def count():
     record("vectors", {"count": estimate_count(torch.nn.functional.normalize(points))})
 
 
+def best_r2(others, factors):
+    """Of any one factor, by cross-validated ridge regression."""
+    factors, probe = (
+        factors[:, factors.any(0)],
+        RidgeCV(np.logspace(0, 5, 6), alpha_per_target=True),
+    )
+    guesses = cross_val_predict(probe, StandardScaler().fit_transform(others), factors, cv=3)
+    return round(float(r2_score(factors, guesses, multioutput="raw_values").max()), 3)
+
+
 @app.command()
 def completion(folder: Path, sets: Sets = None):
     """Each view of held-out items from their others: our squared error over a baseline's.
@@ -173,7 +184,8 @@ def completion(folder: Path, sets: Sets = None):
         seen, unseen, _ = split([dense(view) for view in views])
         model = fit(seen, len(set(labels)), progress=False)
         clusters, ratios = model.cluster(seen).numpy(), {"cluster_mean": [], "ridge": []}
-        factors, predicted = [model.encode_specific(x) for x in (seen, unseen)], []
+        factors = [model.encode_specific(x) for x in (seen, unseen)]
+        r2 = {"r2_fitted": [], "r2_held_out": []}
         for index, view in enumerate(model.view_names):
             given = [None if other == index else x for other, x in enumerate(unseen)]
             means = np.stack([seen[index][clusters == c].mean(0) for c in range(model.n_clusters)])
@@ -191,11 +203,9 @@ def completion(folder: Path, sets: Sets = None):
             )
             for found, other in zip(ratios.values(), others, strict=True):
                 found.append(round(float(ours / other), 3))
-            own, new_own = (codes[view].numpy() for codes in factors)
-            probe = RidgeCV(np.logspace(-3, 6, 10), alpha_per_target=True).fit(scale(known), own)
-            scores = r2_score(new_own, probe.predict(scale(new)), multioutput="raw_values")
-            predicted.append(round(float(scores[own.any(0)].max()), 3))
-        record_set("completion", name, ratios | {"factor_r2": predicted})
+            for found, given, codes in zip(r2.values(), (known, new), factors, strict=True):
+                found.append(best_r2(given, codes[view].numpy()))
+        record_set("completion", name, ratios | r2)
 
 
 @app.command()

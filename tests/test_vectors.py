@@ -427,6 +427,17 @@ def test_factors_and_shares_tell_what_is_shared_from_what_is_specific():
     assert "specific6" not in model.loadings(views)["lipids"]
 
 
+def test_wide_views_of_few_items_share_only_what_they_have_in_common():
+    rng = np.random.default_rng(0)
+    noises = [rng.normal(size=(60, width)) for width in (1000, 400)]
+    assert all(x["shared"] < 0.1 for x in quick(noises, 2, decoders=True).variance_shares.values())
+    hidden = rng.normal(size=(60, 4)) / 2
+    views = [noise + hidden @ rng.normal(size=(4, noise.shape[1])) for noise in noises]
+    for shares in quick(views, 2, decoders=True).variance_shares.values():
+        assert shares["shared"] == pytest.approx(0.42, abs=0.1)
+        assert shares["specific"] > 0.1
+
+
 def test_shares_and_loadings_say_which_model_has_them(model, images):
     with pytest.raises(ValueError, match="fitted on feature vectors"):
         model.loadings(images[:3])

@@ -21,6 +21,7 @@ from mvdzoo.views.vector import is_sparse
 
 _SPECIFIC_DIM = 16  # about as many factors as people read
 _RIDGES = (1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 10)  # a view's variances sum to about 1
+_LIGHTER = 4  # the ridge that completes a whole view best leaves its main factors predictable
 _CLEAR_GAIN = 0.999  # a smaller gain is noise, and not worth another step of the search
 _FOLDS, _ENOUGH_HELD_OUT = 5, 300  # one fold serves where it holds so many items
 
@@ -90,7 +91,8 @@ def _fit_factors(
     for index, (view, place) in enumerate(joint.places.items()):
         decoder = decoders.vae(view)
         own, others = place[: decoder.linear], ~torch.isin(torch.arange(len(covariance)), place)
-        ridges = joint.ridges[index, others].double()
+        least = _least_ridge(within[:, others], n_clusters)
+        ridges = (joint.ridges[index, others] / _LIGHTER).clamp_min(least).double()
         inverse = torch.linalg.inv(covariance[others][:, others] + ridges.diag())
         weights = (inverse @ covariance[others][:, own]).float()
         residuals = within[:, own] - within[:, others] @ weights
@@ -109,6 +111,14 @@ def _fit_factors(
         shared = kept[view] - unshared
         relations.shares[index] = torch.tensor([shared, specific, max(0, 1 - shared - specific)])
     _fit_remainder(decoders, torch.cat(codes, 1), rest)
+
+
+def _least_ridge(regressors: Tensor, n_clusters: int) -> float:
+    """With fewer items than columns, a weaker ridge would fit them exactly and leave no factors."""
+    rank = 3 * (len(regressors) - n_clusters) // 4
+    if regressors.shape[1] <= rank:
+        return 0
+    return float(torch.linalg.svdvals(regressors)[rank] ** 2) / len(regressors)
 
 
 def _fit_remainder(decoders: LinearDecoders, codes: Tensor, rest: Tensor) -> None:
