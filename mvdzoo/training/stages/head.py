@@ -5,15 +5,14 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from mvdzoo.clustering.logistic import centre_head, logistic_head
 from mvdzoo.clustering.neighbours import normalised_cut
 from mvdzoo.clustering.partition import neighbour_graph
 from mvdzoo.encoders.clusters import Head
 from mvdzoo.training.features import Features
 from mvdzoo.training.state import Training
 
-_LOGIT_MARGIN = 5.0  # between an item's two nearest centres, at the median
 _SAME_CLUSTERS = 0.7  # agreement with the base above which its cluster names still hold
 
 
@@ -46,37 +45,9 @@ def head_for(
     shared = features.of(items).mean()[:, : features.encoder.dim]
     shared = shared if neck is None else neck(shared)
     used = features.encoder.parts.dim_in("clusters") if neck is None else shared.shape[1]
-    points, targets = shared[:, :used], clusters[items]
-    origin = points.mean(0)
-    points = points - origin
-    members = F.one_hot(targets, n_clusters).float()
-    counts = members.sum(0)
-    weight = members.T @ points / counts.clamp_min(1)[:, None]
-    bias = -weight.square().sum(1) / 2
-    if n_clusters > 1:
-        best_two = F.linear(points, weight, bias).topk(2).values
-        scale = _LOGIT_MARGIN / (best_two[:, 0] - best_two[:, 1]).median().clamp_min(1e-4)
-        weight, bias = weight * scale, (bias * scale).masked_fill(counts == 0, -1e3)
-    if (
-        neck is None
-        and (F.linear(points, weight, bias).argmax(1) != targets).float().mean() > 0.005
-    ):
-        _fit_logistic(weight, bias, points, targets)
-    head = Head(shared.shape[1], n_clusters, device=points.device)
+    fit = logistic_head if neck is None else centre_head
+    weight, bias = fit(shared[:, :used], clusters[items], n_clusters)
+    head = Head(shared.shape[1], n_clusters, device=shared.device)
     head.weight.zero_()[:, :used] = weight
-    head.bias.copy_(bias - weight @ origin)
+    head.bias.copy_(bias)
     return head
-
-
-def _fit_logistic(weight: Tensor, bias: Tensor, points: Tensor, targets: Tensor) -> None:
-    optimiser = torch.optim.LBFGS(
-        [weight.requires_grad_(), bias.requires_grad_()], max_iter=20, line_search_fn="strong_wolfe"
-    )
-
-    def closure() -> Tensor:
-        optimiser.zero_grad()
-        loss = F.cross_entropy(F.linear(points, weight, bias), targets)
-        torch.autograd.backward(loss)
-        return loss
-
-    optimiser.step(closure)
