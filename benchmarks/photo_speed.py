@@ -1,7 +1,7 @@
 """The photo models' speed, start and memory. Run it on an idle machine.
 
 python benchmarks/photo_speed.py rates DATA WORK
-python benchmarks/photo_speed.py start DATA WORK RELEASED    # a checkout of release 0.3.0
+python benchmarks/photo_speed.py start DATA WORK RELEASED    # a checkout of commit 46e236b
 """
 
 import compileall

@@ -1,6 +1,7 @@
 import pytest
 import torch
 from helpers import accuracy, pil
+from PIL import Image
 from torch.testing import assert_close
 
 from mvdzoo import MultiViewDisentangler
@@ -24,3 +25,14 @@ def test_a_model_trained_on_cuda_opens_on_the_cpu(digits, tmp_path):
     assert trained.device == torch.device("cuda", 0)
     on_cpu = MultiViewDisentangler.from_pretrained(tmp_path)
     assert accuracy(trained.cluster(digits), on_cpu.cluster(digits)) > 0.98
+
+
+@pytest.mark.backbone
+def test_photos_read_ahead_of_cuda_agree_with_the_cpu(tmp_path):
+    for index, picture in enumerate(torch.rand(3, 8, 8, 3).mul(255).byte()):
+        Image.fromarray(picture.numpy()).save(tmp_path / f"{index}.png")
+    paths = sorted(tmp_path.iterdir())
+    cpu, gpu = (MultiViewDisentangler.from_pretrained("photos", device=d) for d in ("cpu", "cuda"))
+    codes = gpu.encode_consistent(paths * 200)  # several batches
+    assert torch.cosine_similarity(codes[-3:].cpu(), cpu.encode_consistent(paths)).min() > 0.99
+    assert gpu.fingerprint() == cpu.fingerprint()

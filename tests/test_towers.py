@@ -40,6 +40,7 @@ def small():
 
 
 @needs_int8
+@pytest.mark.minimum
 @settings(max_examples=15)
 @given(st.integers(0, 2**16), st.booleans())
 def test_an_integer_product_is_close_and_each_row_is_its_own(seed, after_gelu):
