@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
+import torch
 from torch import Tensor, nn
 
 from mvdzoo.config import ModelConfig
@@ -19,10 +20,6 @@ class ViewDecoder(nn.Module):
         """Prepared values in the form in which they are generated."""
         raise NotImplementedError
 
-    def codes(self, values: Tensor, clusters: Tensor) -> Tensor:
-        """The specific codes of float values, with gradients."""
-        raise NotImplementedError
-
 
 class Decoders(nn.Module):
     """Stage 2: what each view alone has, given the item's cluster."""
@@ -32,18 +29,22 @@ class Decoders(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         assert config.vae is not None
-        self.config, self.dim = config, config.vae.dim
+        self.config, self.dim = config, config.vae.dim + config.vae.pose  # of a specific code
 
     def vae(self, view: str) -> ViewDecoder:
         return cast(ViewDecoder, self.vaes[self.config.vae_index(view)])
 
-    def latents(self, batch: Batch, clusters: Tensor, features: Batch | None = None) -> Batch:
-        """Of prepared values, and of their `features` if known. `specific` makes them codes."""
+    def latents(self, batch: Batch, clusters: Tensor, features: Batch) -> Batch:
+        """Of prepared values and their features. `specific` makes them codes."""
         raise NotImplementedError
 
     def trace(self, batch: Batch, clusters: Tensor, features: Batch) -> Batch:
         """The specific codes of float values, with gradients."""
-        return batch.map(lambda view, values: self.vae(view).codes(values, clusters))
+        raise NotImplementedError
+
+    def axes(self) -> Tensor:
+        """[d, dim]: codes that lie one standard deviation from the mean, each in its own way."""
+        return torch.eye(self.dim)
 
     def variance_shares(self) -> dict[str, dict[str, float]]:
         raise ValueError("Shares of variance need a model that was fitted on feature vectors.")

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from mvdzoo.decoders.mlp import ConditionedMlp
 
-_WIDTH = 192
+_WIDTH = 192  # saved models have this
 
 
 class Completer(nn.Module):

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from mvdzoo.decoders.mlp import ConditionedMlp
 
-_COUPLINGS, _WIDTH = 6, 64
+_COUPLINGS, _WIDTH = 6, 64  # three ways to halve the dimensions, and each half moves once
+_TAIL_ROOT = 4  # a code of six times the radius comes to lie at about one and a half
 
 
 class ClusterFlow(nn.Module):
@@ -19,8 +20,10 @@ class ClusterFlow(nn.Module):
 
     footprint = 8 * _WIDTH
 
-    def __init__(self, dim: int, n_clusters: int) -> None:
+    def __init__(self, dim: int, n_clusters: int, light_tails: bool = False) -> None:
         super().__init__()
+        # Nine in ten draws from N(0, I) lie within this.
+        self.radius = dim**0.5 + 1 if light_tails else None
         self.couplings = nn.ModuleList()
         for _ in range(_COUPLINGS):
             coupling = ConditionedMlp((dim, _WIDTH, _WIDTH, 2 * dim), n_clusters)
@@ -41,13 +44,24 @@ class ClusterFlow(nn.Module):
         return latents, stretch
 
     def codes(self, latents: Tensor, clusters: Tensor) -> Tensor:
-        return self.forward(latents, clusters)[0]
+        return self._with_tails(self.forward(latents, clusters)[0], 1 / _TAIL_ROOT)
 
     def inverse(self, codes: Tensor, clusters: Tensor) -> Tensor:
+        codes = self._with_tails(codes, _TAIL_ROOT)
         for index in reversed(range(_COUPLINGS)):
             log_scale, shift = self._step(index, codes, clusters)
             codes = (codes - shift) / log_scale.exp()
         return codes
+
+    def _with_tails(self, codes: Tensor, power: float) -> Tensor:
+        """Lengths beyond the radius, to this power.
+
+        The flow throws a pose that it never saw far out, where it would outweigh any other code.
+        """
+        if self.radius is None:
+            return codes
+        beyond: Tensor = (codes.norm(dim=1, keepdim=True) / self.radius).clamp_min(1)
+        return codes * beyond ** (power - 1)
 
     def _step(self, index: int, values: Tensor, clusters: Tensor) -> tuple[Tensor, Tensor]:
         moved = self.moved[index]

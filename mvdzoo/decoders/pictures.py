@@ -12,6 +12,7 @@ from mvdzoo.config import ModelConfig
 from mvdzoo.data.batch import Batch
 from mvdzoo.decoders.base import Decoders
 from mvdzoo.decoders.completer import Completer
+from mvdzoo.decoders.pose_map import PoseMap
 from mvdzoo.decoders.prior import Prior
 from mvdzoo.decoders.styled_vae import StyledVae
 from mvdzoo.decoders.translator import Translator
@@ -22,27 +23,34 @@ if TYPE_CHECKING:
     from mvdzoo.network import DisentanglerNetwork
 
 _SAMPLING_SCALE = 0.85  # the flow's tails hold the training data's oddest pictures
+_BESIDE_POSE = 0.04  # the rest of the latent then has a fourteenth of a code's squared length
 
 
 class PictureDecoders(Decoders):
     """Fixed views of photos are completed by a translator; all else by predicting a latent."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, pose_span: slice) -> None:
+        """`pose_span` is where the encoder's features hold its pose code, if it has one."""
         super().__init__(config)
+        self.pose_span = pose_span
         assert config.vae is not None
         assert config.clusters is not None
         is_styled, n_clusters = config.vae.kind == "styled", len(config.clusters.names)
         build = StyledVae if is_styled else PictureVae
         self.vaes = nn.ModuleList(build(config, view) for view in config.vae_views)
-        priors = (Prior(n_clusters, config.vae.prior, self.dim) for _ in self.vaes)
+        self.latent_dim = dim = config.vae.dim
+        priors = (Prior(n_clusters, config.vae.prior, dim) for _ in self.vaes)
         self.priors = nn.ModuleList(priors if config.vae.prior else ())
+        self.pose_map: PoseMap | None = None
+        if config.vae.pose:
+            self.pose_map = PoseMap(len(self.vaes), n_clusters, config.vae.pose, dim)
         self.translator: Translator | None = None
         self.completer: Completer | None = None
         if is_styled and len(self.vaes) > 1:
             self.translator = Translator(len(self.vaes), config.channels, config.vae)
         else:
             hint_dim = None if is_styled else config.encoder.dim
-            self.completer = Completer(len(self.vaes), self.dim, hint_dim, n_clusters)
+            self.completer = Completer(len(self.vaes), dim, hint_dim, n_clusters)
 
     def prior(self, view: str) -> Prior | None:
         return cast(Prior, self.priors[self.config.vae_index(view)]) if self.priors else None
@@ -50,16 +58,26 @@ class PictureDecoders(Decoders):
     def vae(self, view: str) -> DrawingVae:
         return cast(DrawingVae, super().vae(view))
 
-    def latents(self, batch: Batch, clusters: Tensor, features: Batch | None = None) -> Batch:
+    def posterior_means(self, batch: Batch, clusters: Tensor) -> Batch:
         def encode(view: str, values: Tensor) -> Tensor:
             vae = self.vae(view)
             return in_chunks(vae.latents, vae.footprint, values, batch.select(view, clusters))
 
         return batch.map(encode)
 
-    def specific(self, view: str, latents: Tensor, clusters: Tensor) -> Tensor:
-        flow = self.vae(view).flow
-        return in_chunks(flow.codes, flow.footprint, latents, clusters)
+    def latents(self, batch: Batch, clusters: Tensor, features: Batch) -> Batch:
+        return self._with_poses(self.posterior_means(batch, clusters), features)
+
+    def specific(self, view: str, rows: Tensor, clusters: Tensor) -> Tensor:
+        return in_chunks(partial(self._codes, view), self._code_footprint(view), rows, clusters)
+
+    def trace(self, batch: Batch, clusters: Tensor, features: Batch) -> Batch:
+        latents = batch.map(lambda view, values: self.vae(view).latents(values, clusters))
+        rows = self._with_poses(latents, features)
+        return rows.map(lambda view, x: self._codes(view, x, clusters))
+
+    def axes(self) -> Tensor:
+        return torch.eye(self.latent_dim, self.dim) * (_BESIDE_POSE if self.pose_map else 1)
 
     def draw(self, view: str, latents: Tensor, clusters: Tensor) -> Tensor:
         vae, prior = self.vae(view), self.prior(view)
@@ -91,7 +109,7 @@ class PictureDecoders(Decoders):
             return self._with_known(batch, self._translate(batch, views))
         features = network.encoder.encode(batch) if features is None else features
         clusters = network.require_clusters().ids(features.mean())
-        latents, consistent = self.latents(batch, clusters), network.projection(features)
+        latents, consistent = self.posterior_means(batch, clusters), network.projection(features)
         return self._with_known(batch, self._decode(clusters, latents, views, consistent))
 
     def _with_known(self, known: Batch, generated: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -142,12 +160,41 @@ class PictureDecoders(Decoders):
                 filled[view] = guess
         return {view: self.draw(view, filled[view], clusters) for view in views}
 
-    def _invert(self, codes: Batch, clusters: Tensor) -> Batch:
-        def invert(view: str, values: Tensor) -> Tensor:
-            flow = self.vae(view).flow
-            return in_chunks(flow.inverse, flow.footprint, values, codes.select(view, clusters))
+    def _with_poses(self, latents: Batch, features: Batch) -> Batch:
+        if self.pose_map is None:
+            return latents
+        poses = features.map(lambda _, rows: rows[:, self.pose_span]).values
+        return latents.map(lambda view, rows: torch.cat([rows, poses[view]], 1))
 
-        return codes.map(invert)
+    def _code_footprint(self, view: str) -> int:
+        return self.vae(view).flow.footprint + self.dim * self.latent_dim
+
+    def _codes(self, view: str, rows: Tensor, clusters: Tensor) -> Tensor:
+        flow = self.vae(view).flow
+        if self.pose_map is None:
+            return flow.codes(rows, clusters)
+        poses = self.pose_map.centred(rows[:, self.latent_dim :], clusters)
+        posed = self.pose_map.latents(self.config.vae_index(view), poses, clusters)
+        rest = flow.codes(rows[:, : self.latent_dim] - posed, clusters)
+        return torch.cat([rest * _BESIDE_POSE, poses], 1)
+
+    def _invert(self, codes: Batch, clusters: Tensor) -> Batch:
+        def invert(view: str, rows: Tensor, own: Tensor) -> Tensor:
+            flow = self.vae(view).flow
+            if self.pose_map is None:
+                return flow.inverse(rows, own)
+            rest, poses = rows.tensor_split([self.latent_dim], 1)
+            posed = self.pose_map.latents(self.config.vae_index(view), poses, own)
+            return flow.inverse(rest / _BESIDE_POSE, own) + posed
+
+        return codes.map(
+            lambda view, rows: in_chunks(
+                partial(invert, view),
+                self._code_footprint(view),
+                rows,
+                codes.select(view, clusters),
+            )
+        )
 
     def _sample(self, clusters: Tensor, seed: int | None) -> Batch:
         """Random latents. Fixed views follow the first one, so that all show one item."""
@@ -155,8 +202,10 @@ class PictureDecoders(Decoders):
         prior = self.prior(views[0])
         generator = None if seed is None else torch.Generator().manual_seed(seed)
         # Sampled on the CPU, so that a seed gives the same pictures on every device.
-        noise = torch.randn(len(views), len(clusters), self.dim + bool(prior), generator=generator)
+        shape = len(views), len(clusters), self.latent_dim + bool(prior)
+        noise = torch.randn(shape, generator=generator)
+        noise = noise if prior else _SAMPLING_SCALE * noise @ self.axes()
         samples = Batch.whole(dict(zip(views, noise.to(clusters.device), strict=True)))
         if prior:
             return samples.map(lambda _, x: in_chunks(prior.sample, prior.footprint, x, clusters))
-        return self._invert(samples.map(lambda _, rows: rows * _SAMPLING_SCALE), clusters)
+        return self._invert(samples, clusters)

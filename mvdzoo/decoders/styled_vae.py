@@ -11,7 +11,7 @@ from mvdzoo.decoders.blocks import doubling, halving, level_widths, same
 from mvdzoo.decoders.mlp import ConditionedMlp
 from mvdzoo.decoders.vae import DrawingVae
 
-_ENCODER_HIDDEN = 128
+_ENCODER_HIDDEN = 128  # saved models have this
 
 
 class StyledVae(DrawingVae):

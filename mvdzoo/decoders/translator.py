@@ -10,10 +10,11 @@ from mvdzoo.config import VaeConfig
 from mvdzoo.decoders.blocks import doubling, halving, level_widths, same
 from mvdzoo.views.pixels import with_channels
 
-_WIDTHS = (96, 64, 48, 24)
-_REACH = (0.05, 0.05, 0.15)  # of each warp, in picture sides per unit of the network's output
-_COLOURS = 2
-_DROPOUT = 0.2
+_WIDTHS = (96, 64, 48, 24)  # coarsest first: the fine levels cost the most time
+# Picture sides per unit of the network's output: two warps adjust, and one fetches from afar.
+_REACH = (0.05, 0.05, 0.15)
+_COLOURS = 2  # the subject's and the background's
+_DROPOUT = 0.2  # a catalogue may have only a hundred pairs
 
 
 class Translator(nn.Module):

@@ -25,7 +25,7 @@ class DrawingVae(ViewDecoder):
         self.settings, self.n_clusters = config.vae, len(config.clusters.names)
         self.shape = view.shape[0], config.vae.size, config.vae.size
         self.inner_shape = config.vae.inner_shape(view.shape[0])
-        self.flow = ClusterFlow(config.vae.dim, self.n_clusters)
+        self.flow = ClusterFlow(config.vae.dim, self.n_clusters, config.vae.light_tails)
 
     def target(self, values: Tensor) -> Tensor:
         return resize(values if values.is_floating_point() else to_floats(values), self.shape[1])
@@ -36,9 +36,6 @@ class DrawingVae(ViewDecoder):
 
     def latents(self, values: Tensor, clusters: Tensor) -> Tensor:
         return self.posterior(self.target(values), clusters)[0]
-
-    def codes(self, values: Tensor, clusters: Tensor) -> Tensor:
-        return self.flow.codes(self.latents(values, clusters), clusters)
 
     def logits(self, latents: Tensor, clusters: Tensor) -> Tensor:
         raise NotImplementedError

@@ -13,8 +13,8 @@ from mvdzoo.training.perceptual import WIDTHS, PerceptualNetwork
 from mvdzoo.training.recipe import DrawingLoss
 from mvdzoo.training.state import Training
 
-_CRITIC_WIDTH = 64
-_JOLT = 2  # pixels
+_CRITIC_WIDTH = 64  # small beside the maps that it reads, so it adds little to a step
+_JOLT = 2  # pixels, either way: the first two maps have strides of 2 and 4
 
 
 class DrawingObjective(Objective):
@@ -28,13 +28,20 @@ class DrawingObjective(Objective):
             training.recipe.pretrained_loss, self.device, self.dtype
         )
         self.critic = Critic(WIDTHS[1 : settings.depth], n_kinds)
-        self.round = nn.Buffer(torch.tensor(0))
+        self.round = 0
 
     def optimiser(self, weight_decay: float) -> torch.optim.Optimizer:
         return Muon(self, weight_decay, self.dtype)
 
     def begin_round(self, index: int) -> None:
-        self.round.fill_(index)
+        self.round = index
+
+    # The round is saved, but is no buffer: reading one would wait for the GPU at every step.
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.round)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.round = int(state)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
@@ -42,10 +49,7 @@ class DrawingObjective(Objective):
     def drawing_loss(self, drawn: Tensor, real: Tensor, kinds: Tensor) -> Tensor:
         """The loss of the drawn pictures, plus the critic's own."""
         settings = self.settings
-        # Moving both pictures keeps the network's strides from printing a grid into them.
-        across, down = torch.randint(-_JOLT, _JOLT + 1, (2,)).tolist()
-        moved = (F.pad(x, (across, -across, down, -down), "replicate") for x in (drawn, real))
-        ours, theirs = (self.perceptual.maps(pictures, settings.depth) for pictures in moved)
+        ours, theirs = (self.perceptual.maps(x, settings.depth) for x in jolted(drawn, real))
         loss = perceptual_distance(ours, theirs).mean()
         loss = loss + settings.pixel_weight * (drawn - real).abs().mean()
         if not (settings.critic_weight and self.round):
@@ -92,6 +96,12 @@ class Critic(nn.Module):
 def quick_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware computes in it, which is about three times as fast."""
     return torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
+
+
+def jolted(*pictures: Tensor) -> list[Tensor]:
+    """Moved alike, which keeps a network's strides from printing a grid into what it judges."""
+    across, down = torch.randint(-_JOLT, _JOLT + 1, (2,)).tolist()
+    return [F.pad(x, (across, -across, down, -down), "replicate") for x in pictures]
 
 
 def recoloured(pictures: Tensor, chance: float) -> Tensor:

@@ -6,15 +6,16 @@ import torch
 from torch import Tensor, nn
 
 _LAYERS = (nn.Conv2d, nn.ConvTranspose2d, nn.Linear)
-_NARROWEST = 16
-_MOMENTUM = 0.9
-_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
+_NARROWEST = 16  # channels: leaves the layers that read and paint pixels to AdamW
+_MOMENTUM = 0.9  # as AdamW's
+_NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # Jordan's coefficients
 
 
 class Muon(torch.optim.AdamW):
     """Orthogonalised momentum for the weights of wide layers, and AdamW for all else.
 
-    PyTorch's own Muon takes no convolutions.
+    PyTorch's own Muon takes no convolutions. timm's always iterates in bfloat16, which makes a
+    training step over three times as slow on a CPU that has only AVX2.
     """
 
     def __init__(self, layers: nn.Module, weight_decay: float, dtype: torch.dtype) -> None:

@@ -7,14 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from mvdzoo.checkpoints.storage import WEIGHTS, require_hash
+from mvdzoo.checkpoints.storage import WEIGHTS
 from mvdzoo.chunks import in_chunks
+from mvdzoo.encoders.frozen import pinned_file
 from mvdzoo.training.losses import perceptual_distance
 
 NETWORK = "resnet18.a1_in1k"
 _REVISION = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
 _SHA256 = "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612"
-_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's
 WIDTHS = (64, 64, 128, 256)  # of the feature maps
 
 
@@ -54,11 +55,7 @@ class PerceptualNetwork:
 @lru_cache(maxsize=1)
 def weights_file() -> str:
     """Downloads the pretrained network's 47 MB, unless they are cached."""
-    from mvdzoo.checkpoints.hub import download_file
-
-    path = download_file(f"timm/{NETWORK}", WEIGHTS, _REVISION)
-    require_hash(path, _SHA256)
-    return str(path)
+    return str(pinned_file(f"timm/{NETWORK}", WEIGHTS, _REVISION, _SHA256))
 
 
 def _resnet_stages() -> nn.Sequential:

@@ -7,7 +7,8 @@ from mvdzoo.chunks import in_chunks
 from mvdzoo.training.state import Training
 from mvdzoo.views.pixels import resize, to_floats
 
-_FEWEST_TO_CHECK, _FEWEST_HELD, _MOST_HELD = 20, 4, 128
+_FEWEST_TO_CHECK, _FEWEST_HELD = 20, 4  # so at most a fifth of the items is withheld
+_MOST_HELD = 128  # enough to tell a lead of 5%
 
 
 def held_out(training: Training) -> Tensor:
@@ -43,6 +44,7 @@ class ViewPictures:
         present = self.store.present & self.store.present.new_tensor(served)
         items, columns = (present if left_out is None else present & ~left_out[:, None]).nonzero().T
         self.slots, self.clusters = self.store.slots[items, columns], training.clusters[items]
+        self.places = items, columns
 
     def __len__(self) -> int:
         return len(self.slots)

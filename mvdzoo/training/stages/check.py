@@ -18,7 +18,7 @@ from mvdzoo.training.view_pictures import ViewPictures, held_out
 
 logger = logging.getLogger("mvdzoo")
 MEAN, COPY = "the cluster's mean", "a copy of the given view"
-_AVERAGED = 256  # pictures per cluster
+_AVERAGED = 256  # pictures per cluster: more no longer change their mean visibly
 
 
 @torch.no_grad()

@@ -11,8 +11,9 @@ from mvdzoo.training.loop import Objective
 from mvdzoo.training.state import Training
 from mvdzoo.training.view_pictures import held_out
 
-_MOST_PICTURES = 120_000
+_MOST_PICTURES = 120_000  # their latents and codes are kept in memory
 _WITHOUT_CONSISTENT = 0.3  # `generate` has no consistent code to give, so it must do without too
+_DROPOUT = 0.05  # a consistent code can identify a training item
 
 
 def train_completion(training: Training) -> Training:
@@ -37,14 +38,16 @@ class Completion(Objective):
         def codes(block: Tensor) -> Tensor:
             pictures = store.batch(block, store.pictures)
             pictures = pictures.map(lambda view, x: x[:, : decoders.vae(view).shape[0]])
-            latents = decoders.latents(pictures, training.clusters[block]).stacked()
+            latents = decoders.posterior_means(pictures, training.clusters[block]).stacked()
             consistent = model.projection.by_view(training.features.of(block)).stacked()
-            rows = latents.new_zeros(*pictures.present.T.shape, decoders.dim + consistent.shape[1])
+            rows = latents.new_zeros(
+                *pictures.present.T.shape, decoders.latent_dim + consistent.shape[1]
+            )
             rows[pictures.present.T] = torch.cat([latents, consistent], 1)
             return rows.transpose(0, 1)
 
         self.latents, self.consistent = store.map_items(codes, items).tensor_split(
-            [decoders.dim], 2
+            [decoders.latent_dim], 2
         )
 
     def forward(self, batch_size: int) -> Tensor:
@@ -58,7 +61,7 @@ class Completion(Objective):
         seen = self.consistent[rows].transpose(0, 1)[shown.T]
         consistent = Batch.from_stacked(self.view_names, seen, shown).mean()
         given = torch.rand(batch_size, 1, device=device) >= _WITHOUT_CONSISTENT
-        consistent = F.dropout(consistent, 0.05) * given
+        consistent = F.dropout(consistent, _DROPOUT) * given
         predicted = self.completer(self.vaes, latents, shown, self.clusters[rows], consistent)
         hidden = present & ~shown
         errors = (predicted[:, self.vaes] - latents).square().sum(2)

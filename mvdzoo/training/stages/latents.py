@@ -1,4 +1,6 @@
-"""Where each cluster's latents lie: the flow that hides it, and the prior that samples it."""
+"""Where each cluster's latents lie: by pose, for the flow that hides it, and for sampling."""
+
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch.nn import functional as F
 from mvdzoo.chunks import in_chunks
 from mvdzoo.clustering.k_means import k_means
 from mvdzoo.decoders.flow import ClusterFlow
+from mvdzoo.decoders.pose_map import PoseMap
 from mvdzoo.decoders.prior import Prior
 from mvdzoo.training.loop import Objective, optimise
 from mvdzoo.training.losses import flow_loss
@@ -14,17 +17,52 @@ from mvdzoo.training.state import Training
 from mvdzoo.training.view_pictures import ViewPictures
 
 _LATENTS_PER_COMPONENT = 5  # with fewer, samples would be copies of single training pictures
-_WITHIN_REACH = 0.95
+_WITHIN_REACH = 0.95  # of the training latents; the farthest ones are drawn badly themselves
 _SPREAD = 0.5  # of the real scatter around a centre: the tails hold the oddest pictures
+_RIDGE = 1.0  # a pose code's squared length: what only one photo shows counts half
+_EMPTY_POSES = 4  # join each cluster's mean, or its only photo would have no pose left
 
 
 def train_flow(training: Training) -> Training:
-    views = training.model.config.vae_views
+    views, pose_map = training.model.config.vae_views, training.decoders.pose_map
+    poses = _centred_poses(training, pose_map) if pose_map else Tensor()
     for index, view in enumerate(views):
         served, share = ViewPictures(training, view.name), 0.5 / (len(views) - index)
-        flow = Flow(served.vae.flow, served.latents(), served.clusters, training.recipe.flow_jitter)
+        latents = served.latents()
+        if pose_map:
+            fit_slopes(pose_map.slopes[index], poses[served.places], latents, served.clusters)
+            predict, footprint = partial(pose_map.latents, index), pose_map.slopes[0, 0].numel()
+            latents -= in_chunks(predict, footprint, poses[served.places], served.clusters)
+        flow = Flow(served.vae.flow, latents, served.clusters, training.recipe.flow_jitter)
         optimise(training.run, f"flow-{index}", flow, training.recipe.flow, len(served), share)
     return training
+
+
+@torch.no_grad()
+def _centred_poses(training: Training, pose_map: PoseMap) -> Tensor:
+    """[items, views, pose code], once the map has the clusters' means."""
+    store, clusters = training.store, training.clusters
+
+    def of(items: Tensor) -> Tensor:
+        poses = training.features.of(items).map(lambda _, x: x[:, training.decoders.pose_span])
+        return torch.stack([poses.spread(view, 0) for view in store.view_names], 1)
+
+    poses, means = store.map_items(of), pose_map.means
+    counts = poses.new_full((len(means),), _EMPTY_POSES)
+    counts.index_add_(0, clusters, store.present.sum(1).float())
+    means.zero_().index_add_(0, clusters, poses.sum(1)).div_(counts[:, None])
+    return pose_map.centred(poses, clusters[:, None])
+
+
+def fit_slopes(slopes: Tensor, poses: Tensor, latents: Tensor, clusters: Tensor) -> None:
+    """A ridge regression in each cluster. A joint one misleads where their latents differ."""
+    ridge = _RIDGE * torch.eye(poses.shape[1], device=poses.device)
+    for cluster in clusters.unique().tolist():
+        own = poses[clusters == cluster]
+        own = own - own.mean(0)
+        slopes[cluster] = torch.linalg.solve(
+            own.T @ own + ridge, own.T @ latents[clusters == cluster]
+        )
 
 
 class Flow(Objective):

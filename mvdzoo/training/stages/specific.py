@@ -1,9 +1,10 @@
 """A conditional VAE per view, whose latent is kept free of the cluster."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
-from mvdzoo.decoders.styled_vae import StyledVae
 from mvdzoo.decoders.vae import DrawingVae
 from mvdzoo.training.drawing import DrawingObjective, mirrored, recoloured
 from mvdzoo.training.loop import Objective, mixed_precision, optimise
@@ -12,15 +13,18 @@ from mvdzoo.training.recipe import Recipe
 from mvdzoo.training.state import Training
 from mvdzoo.training.view_pictures import ViewPictures, held_out
 
-_NAT = 1.4e-3  # in units of perceptual distance
+_NAT = 1.4e-3  # in units of perceptual distance, so that one `kl_weight` serves both kinds
+_TIME_SHARE = 0.7  # of what `max_minutes` leaves: the later stages are the cheaper ones
 
 
 def train_specific(training: Training) -> Training:
     run, model, base, recipe = training.run, training.model, training.base, training.recipe
     left_out = held_out(training)
     run.reseed("decoders")
-    model.add_decoders(recipe.vae)
+    model.add_decoders(replace(recipe.vae, pose=model.encoder.specific_dim))
     decoders, views = training.decoders, model.config.vae_views
+    is_styled = recipe.vae.kind == "styled"
+    schedule = recipe.drawing if is_styled else recipe.specific
     for index, view in enumerate(views):
         vae = decoders.vae(view.name)
         if base is not None and base.decoders and view.name in base.view_names:
@@ -28,13 +32,9 @@ def train_specific(training: Training) -> Training:
             own, theirs = vae.state_dict(), base.decoders.vae(view.name).state_dict()
             fitting = {k: v for k, v in theirs.items() if k in own and v.shape == own[k].shape}
             vae.load_state_dict(own | fitting)
-        pictures, is_styled = (
-            ViewPictures(training, view.name, left_out),
-            isinstance(vae, StyledVae),
-        )
+        pictures = ViewPictures(training, view.name, left_out)
         objective = Styled(training, pictures) if is_styled else Plain(recipe, pictures)
-        schedule = recipe.drawing if is_styled else recipe.specific
-        share = 0.7 / (len(views) - index)
+        share = _TIME_SHARE / (len(views) - index)
         optimise(run, f"specific-{index}", objective, schedule, len(pictures), share)
     return training
 
@@ -71,7 +71,7 @@ def _autoencode(
     """The redrawn pictures' logits, and what their latents cost in nats."""
     with precision:
         mean, log_variance = (part.float() for part in vae.posterior(real, clusters))
-        log_variance = log_variance.clamp(-12, 4)
+        log_variance = log_variance.clamp(-12, 4)  # its exponential must stay finite
         latents = mean + torch.randn_like(mean) * (log_variance / 2).exp()
         logits = vae.logits(latents, clusters).float()
     cost = recipe.kl_weight * kl_to_standard_normal(mean, log_variance)

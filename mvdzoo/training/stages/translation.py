@@ -1,12 +1,11 @@
 """Teaching the translator to draw one view of an item out of another."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from mvdzoo.clustering.k_means import sample_rows
+from mvdzoo.config import ModelConfig
 from mvdzoo.decoders.translator import Translator
 from mvdzoo.training.augment import augment
 from mvdzoo.training.drawing import DrawingObjective, mirrored, recoloured
@@ -19,24 +18,28 @@ from mvdzoo.views.pixels import resize, to_floats
 _WOBBLE = Augmentation(
     rotation=0, zoom=0.045, stretch=0.045, shift=0.02, shear=0.06, warp=0.005, erase=0, untouched=0
 )
-_SURVEYED = 128
-_SAME_EDGES, _SAME_COLOURS = 0.4, 0.5  # correlations between two views, over the items
+_SURVEYED = 128  # pairs: a correlation over them is good to about 0.1
+# Correlations between two views, about midway between unrelated ones and copies.
+_SAME_EDGES, _SAME_COLOURS = 0.4, 0.5
 
 
 def train_translation(training: Training) -> Training:
     translator, base = training.decoders.translator, training.base
     if translator is None:
         return training
-    if base and base.decoders:
-        theirs = replace(base.config, clusters=training.model.config.clusters, checks=())
-        if theirs == training.model.config:
-            translator.load_state_dict(base.decoders.get_submodule("translator").state_dict())
+    theirs = base and getattr(base.decoders, "translator", None)
+    if base and theirs and _translated(base.config) == _translated(training.model.config):
+        translator.load_state_dict(theirs.state_dict())
     left_out = held_out(training)
     training.run.reseed("carrying")
     objective = Translation(training, translator, left_out)
     if len(objective.pairs):
         training.optimise("carrying", objective, training.recipe.carrying, 0.8)
     return training
+
+
+def _translated(config: ModelConfig) -> object:
+    return config.views, config.vae and config.vae.size
 
 
 class Translation(DrawingObjective):
