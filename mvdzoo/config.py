@@ -170,6 +170,8 @@ class VaeConfig:
     hidden: tuple[int, ...] = (384, 256)  # dense layers behind them
     kind: str = "plain"
     prior: int = 0  # Gaussians per cluster that samples come from. 0: from the flow
+    pose: int = 0  # numbers of the encoder's pose code in the specific code. Training sets it
+    light_tails: bool = False  # far specific codes are drawn in
 
     def __post_init__(self) -> None:
         require_int("VAE size", self.size, SMALLEST_DRAWN_SIZE, MAX_PICTURE_SIZE)
@@ -177,6 +179,7 @@ class VaeConfig:
         if self.kind not in VAE_KINDS:
             raise ValueError(f"VAE kind {self.kind!r} is not one of {VAE_KINDS}")
         require_int("VAE prior", self.prior, 0, 1024)
+        require_int("VAE pose", self.pose, 0, MAX_WIDTH)
         _require_layers("VAE widths", self.widths, int(self.kind == "styled"), 512)
         _require_layers("VAE hidden sizes", self.hidden, 1, MAX_WIDTH)
         if self.size % self.size_step:
@@ -260,7 +263,8 @@ class ModelConfig:
             widest = max(self.vae.hidden)
             inputs = math.prod(self.vae.inner_shape(self.channels))
             inputs += len(self.vae.hidden) * (widest + len(self.clusters.names))
-            prior = len(self.clusters.names) * (self.vae.prior + self.vae.dim) * self.vae.dim
+            rows = self.vae.prior + self.vae.dim + self.vae.pose
+            prior = len(self.clusters.names) * rows * self.vae.dim
             if len(self.vae_views) * (2 * widest * inputs + prior) > MAX_VAE_WEIGHTS:
                 raise ValueError(f"the VAEs would pass the limit of {MAX_VAE_WEIGHTS:,} weights")
 

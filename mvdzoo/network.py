@@ -131,8 +131,8 @@ class DisentanglerNetwork(nn.Module):
         outputs = {"consistent": self.consistent(features)}
         if self.clusters is not None:
             outputs["logits"] = self.clusters.head(features.mean())
-        if self.decoders is not None:
-            clusters = outputs["logits"].argmax(1)
-            for view, codes in self.decoders.trace(batch, clusters, features).values.items():
-                outputs[f"specific_{view}"] = codes
-        return outputs
+        if self.decoders is None:
+            codes = self.encoder.specific(batch, features)
+        else:
+            codes = self.decoders.trace(batch, outputs["logits"].argmax(1), features)
+        return outputs | {f"specific_{view}": code for view, code in codes.values.items()}

@@ -85,7 +85,7 @@ class PictureEncoder(Encoder):
         return cast(Tensor, self(with_channels(values, self.channels)))
 
     def build_decoders(self, config: ModelConfig) -> Decoders:
-        return PictureDecoders(config)
+        return PictureDecoders(config, self.parts.span("pose"))
 
     def features(self, pictures: Tensor) -> Tensor:
         """Of uint8 pictures."""

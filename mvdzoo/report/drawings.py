@@ -38,11 +38,11 @@ def describe_drawing(
     largest = sizes.argsort(descending=True, stable=True)[:_SLIDER_GROUPS]
     return described | {
         "reconstructions": webp(plots.redrawn(model, items, clusters[rows], views)),
-        "swaps": webp(plots.swapped(model, items, clusters[rows], views[0], plots.SWAP_ROWS)),
+        "swaps": webp(plots.swapped(model, items, views[0], plots.SWAP_ROWS)),
         "traversals": [
             (group, webp(plots.traversals(model, group, _SLIDERS, views[0])))
             for group in sorted(largest[sizes[largest] > 0].tolist())
         ],
-        "sliders": min(_SLIDERS, model.decoders.dim),
+        "sliders": min(_SLIDERS, len(model.decoders.axes())),
         "steps": len(plots.TRAVERSAL_STEPS),
     }

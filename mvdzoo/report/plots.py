@@ -11,12 +11,10 @@ from torch.nn import functional as F
 
 from mvdzoo.assignment import assign
 from mvdzoo.data import MultiViewDataset, read_dataset
-from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.extras import require_extra
 from mvdzoo.generation import targets
 from mvdzoo.grids import grid
-from mvdzoo.inference import for_inference
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.report.map import map_coordinates, spread_evenly
 from mvdzoo.views.picture import PictureView
@@ -46,15 +44,14 @@ def reconstructions(model: MultiViewDisentangler, data: Any) -> Image.Image:
 def style_swaps(model: MultiViewDisentangler, data: Any, rows: int = SWAP_ROWS) -> Image.Image:
     """Each row: a real picture, then its specific code drawn in other clusters."""
     items = _some_items(data, 4 * rows)
-    return swapped(model, items, model.cluster(items), picture_views(model, items)[0], rows)
+    return swapped(model, items, picture_views(model, items)[0], rows)
 
 
 def traversals(
     model: MultiViewDisentangler, cluster: int = 0, dims: int = 6, view: str | None = None
 ) -> Image.Image:
     """Each row moves one dimension of a view's specific code from −2.5 to 2.5."""
-    dim = model.require_decoders().dim
-    codes = (torch.eye(dim)[:dims, None] * TRAVERSAL_STEPS[:, None]).flatten(0, 1)
+    codes = (model.require_decoders().axes()[:dims, None] * TRAVERSAL_STEPS[:, None]).flatten(0, 1)
     drawn = _draw(model, view or picture_views(model)[0], [cluster] * len(codes), codes)
     return grid(list(drawn.split(len(TRAVERSAL_STEPS))))
 
@@ -75,36 +72,28 @@ def redrawn(
     model: MultiViewDisentangler, items: MultiViewDataset, clusters: Tensor, views: list[str]
 ) -> Image.Image:
     """`reconstructions`, of items whose clusters are known."""
-    rows, codes = [], _specific_codes(model, items, clusters)
+    rows, codes = [], model.encode_specific(items)
     for view in views[:_SHOWN_VIEWS]:
         real = targets(model, items, view)
-        drawn = _draw(model, view, clusters, codes.spread(view, 0))
+        drawn = _draw(model, view, clusters, codes[view].nan_to_num())
         rows += [real, drawn.where(real.isfinite(), torch.nan)]
     return grid(rows)
 
 
 def swapped(
-    model: MultiViewDisentangler, items: MultiViewDataset, clusters: Tensor, view: str, rows: int
+    model: MultiViewDisentangler, items: MultiViewDataset, view: str, rows: int
 ) -> Image.Image:
-    """`style_swaps`, of items whose clusters are known."""
-    codes = _specific_codes(model, items, clusters)
-    real = targets(model, items, view)[codes.has(view).cpu()]
+    """`style_swaps` of these items."""
+    codes = model.encode_specific(items)[view]
+    has_view = codes[:, 0].isfinite()
+    codes, real = codes[has_view], targets(model, items, view)[has_view.cpu()]
     others = spread_evenly(len(model.cluster_names), COLUMNS - 1)
     return grid(
         [
-            torch.cat([real[row, None], _draw(model, view, others, codes.values[view][row])])
+            torch.cat([real[row, None], _draw(model, view, others, codes[row])])
             for row in spread_evenly(len(real), rows)
         ]
     )
-
-
-@torch.no_grad()
-def _specific_codes(model: MultiViewDisentangler, items: MultiViewDataset, ids: Tensor) -> Batch:
-    """Unlike `encode_specific`, this does not run the encoder, which may be a large backbone."""
-    decoders, ids = for_inference(model).require_decoders(), ids.to(model.device)
-    batch = Batch.join(list(Inputs(items, model.config).batches(model.device)))
-    latents = decoders.latents(batch, ids)
-    return latents.map(lambda view, rows: decoders.specific(view, rows, latents.select(view, ids)))
 
 
 def _draw(model: MultiViewDisentangler, view: str, clusters: Any, codes: Tensor) -> Tensor:

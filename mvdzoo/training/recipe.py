@@ -34,6 +34,7 @@ STAGES = {  # each takes a `Training` and returns one. It is imported only if it
     "carrying": "mvdzoo.training.stages.translation:train_translation",
     "check": "mvdzoo.training.stages.check:check",
     "slimming": "mvdzoo.zoo.slimming:train_slimming",
+    "polishing": "mvdzoo.zoo.polishing:train_polishing",
     "handwriting": "mvdzoo.zoo.handwriting:train_handwriting",
 }
 TAUGHT_PARTITION = "mvdzoo.zoo.teacher:taught_partition"
@@ -147,6 +148,7 @@ class Recipe:
 
     slim_width: int | None = None  # distil a compact encoder's inner layers down to this width
     slimming: Schedule = Schedule(8000, 300, 128, 3e-3, weight_decay=0.0)
+    polishing: Schedule = Schedule(700, 100, 12, 1e-3, 0.01, rounds=10)
     judging: Schedule = Schedule(6000, 300, 128, 5e-3)  # this and the next: the handwriting stage
     learning: Schedule = Schedule(16000, 300, 128, 3e-3, weight_decay=0.0)
 
