@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -19,7 +19,6 @@ from mvdzoo.data.reading import by_view, is_source, read_dataset, read_vectors
 from mvdzoo.devices import sent
 from mvdzoo.views.text import Text, TextView
 
-_TEXT = TextView("text")
 _TEXT_SHARE = 0.25  # of a picture's time, for a sentence
 
 
@@ -91,12 +90,8 @@ class Inputs:
 
     def text(self, items: Sequence[int], device: torch.device) -> Batch | None:
         """The vectors of these items' `texts`."""
-        if not self.texts:
-            return None
         texts = {name: column[items] for name, column in self.texts.items()}
-        present = torch.from_numpy(np.array([text.present for text in texts.values()]).T)
-        vectors = {name: _TEXT.prepare(text, device) for name, text in texts.items()}
-        return Batch(vectors, present.to(device))
+        return text_batch(texts, device) if texts else None
 
     def batch(self, items: Sequence[int], device: torch.device) -> Batch:
         values, has = {}, {}
@@ -117,6 +112,12 @@ class Inputs:
             item = repr(self.ids[index]) if self.ids else index
             raise ValueError(f"Item {item} has no view at all. Give it one, or leave it out.")
         return Batch(values, torch.from_numpy(present).to(device), self.text(items, device))
+
+
+def text_batch(texts: Mapping[str, Text], device: torch.device) -> Batch:
+    present = torch.from_numpy(np.array([text.present for text in texts.values()]).T)
+    vectors = {name: TextView(name).prepare(text, device) for name, text in texts.items()}
+    return Batch(vectors, present.to(device))
 
 
 def _paths(column: Column) -> bool:

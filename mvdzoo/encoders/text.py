@@ -17,7 +17,6 @@ from mvdzoo.encoders.frozen import pinned_file
 from mvdzoo.encoders.towers import SIGLIP
 from mvdzoo.views.text import DIM, sentences
 
-SCALE, BIAS = 117.3308, -12.9324  # SigLIP's own, from the pinned file
 _TOKENIZER = (
     "google/siglip-base-patch16-224",
     "spiece.model",
@@ -27,6 +26,17 @@ _TOKENIZER = (
 _CONTEXT, _BLOCKS, _HEADS = 64, 12, 12
 _END = 1  # SigLIP also pads with the end token
 _NO_PUNCTUATION = str.maketrans("_", " ", string.punctuation.replace("_", "") + "‘’“”")  # noqa: RUF001
+# They say nothing of a thing. Galleries store codes that depend on them: never alter.
+_EMPTY_WORDS = (
+    "",
+    "a photo",
+    "thing",
+    "This is very good.",
+    "product",
+    "item for sale",
+    "John Smith",
+    "xkqz 123",
+)
 _POOLING_RIDGE = 0.1  # keeps nearly equal sentences from cancelling each other
 _POOLED_AT_ONCE = 256  # sentences, as the time grows with their cube
 _REMEMBERED = 20_000  # sentences, in 60 MB: catalogues and captions repeat theirs
@@ -49,9 +59,13 @@ def picture_vectors(codes: Tensor, emphasis: Tensor) -> Tensor:
     return F.normalize(torch.linalg.solve(emphasis.float(), codes[:, :DIM].float(), left=False))
 
 
-def probability(cosines: Tensor) -> Tensor:
-    """SigLIP's own, that a text describes a picture, from the cosine of their vectors."""
-    return (cosines * SCALE + BIAS).sigmoid()
+def wording(vectors: Tensor) -> Tensor:
+    """Unit vectors to compare texts with each other: without what nearly all texts share.
+
+    With it, unrelated texts are at a cosine of 0.8, as near as a title is to its description.
+    """
+    shared = torch.linalg.qr(text_vectors(_EMPTY_WORDS, vectors.device).T).Q
+    return F.normalize(vectors - vectors @ shared @ shared.T)
 
 
 def _pooled(rows: Tensor) -> Tensor:
