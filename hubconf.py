@@ -36,5 +36,12 @@ def from_pretrained(folder: str, *, device: str = "cpu") -> _Any:
     return MultiViewDisentangler.from_pretrained(folder, device=device)
 
 
+def Text(texts: _Any) -> _Any:
+    """Marks a string, or a list of them, as text for a model that reads it."""
+    from mvdzoo.views.text import Text
+
+    return Text(texts)
+
+
 for _name, _entry in _zoo.registry().items():
     globals()[_name.replace("-", "_")] = _entry_point(_name, _entry["description"])

@@ -23,7 +23,15 @@ from mvdzoo.data.public import load_public
 from mvdzoo.files import write_atomically
 
 TEMPLATES = ROOT / "benchmarks" / "templates"
-TOPICS = ("photos", "pairs", "vectors", "drawing", "report", "handwriting")  # in templates/results/
+TOPICS = (
+    "photos",
+    "pairs",
+    "text",
+    "vectors",
+    "drawing",
+    "report",
+    "handwriting",
+)  # in templates/results/
 
 
 def spread(runs):

@@ -75,6 +75,10 @@ class DisentanglerNetwork(nn.Module):
         emphasis = cast(Tensor, self.encoder.emphasis)
         return text.map(lambda _, rows: self.text_projection(rows, emphasis, self.projection))
 
+    def text_scales(self, vectors: Tensor) -> tuple[float, Tensor]:
+        emphasis = cast(Tensor, self.encoder.emphasis)
+        return self.text_projection.scales(vectors, emphasis, self.projection)
+
     def item_features(self, features: Batch) -> Tensor:
         """What the cluster head reads. An item's text stands in if it has nothing else."""
         shared = features.mean()

@@ -1,35 +1,22 @@
 """From an input to the codes that a gallery stores, and to those that it is searched with."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional as F
 
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.gallery.items import WHOLE, StoredView, pack, unpack
 from mvdzoo.gallery.nearest import Hit, best_of
+from mvdzoo.gallery.text_search import TEXT, TEXT_ONLY, Lookup, Queries, wording_codes
 from mvdzoo.inference import Inference
 from mvdzoo.model import MultiViewDisentangler
 
 Code = Literal["consistent", "specific"]
-
-
-class Nearest(Protocol):
-    def __call__(self, queries: Tensor, top: int, kinds: Collection[str] = ()) -> list[list[Hit]]:
-        """For each unit code, the best items by their codes of these kinds, or of any."""
-
-
-class Lookup(NamedTuple):
-    """One state of a gallery, with the user's filter applied."""
-
-    nearest: Nearest
-    views: Callable[[str], tuple[StoredView, ...]]  # of an id, with their packed codes
 
 
 Search = Callable[[Lookup, int], list[list[Hit]]]  # gives each query's `top` hits
@@ -38,7 +25,7 @@ Search = Callable[[Lookup, int], list[list[Hit]]]  # gives each query's `top` hi
 def kind_of(inputs: Inputs, view: str) -> str:
     """Text among a model's own views shares their space, so it counts as a vector."""
     if view in inputs.texts:
-        return "text"
+        return TEXT
     return "picture" if inputs.config.view(view).kind == "picture" else "vector"
 
 
@@ -64,8 +51,11 @@ def stored_codes(
         for views, packed in zip(found, pack(whole), strict=True):
             views[:0] = [StoredView(WHOLE, views[0].kind, code=packed)] if views[1:] else []
         if features.text is not None:
-            texts = _by_item(network.text_codes(features.text), kind)
-            found = [views + more for views, more in zip(found, texts, strict=True)]
+            texts = _by_item(features.text.map(lambda _, x: wording_codes(network, x)), kind)
+            for views, more, packed in zip(
+                found, texts, pack(network.consistent(features)), strict=True
+            ):
+                views += more if views else [StoredView(WHOLE, TEXT_ONLY, code=packed), *more]
         stored += found
     return stored
 
@@ -74,7 +64,9 @@ def prepare_search(model: MultiViewDisentangler, inputs: Inputs, code: Code) -> 
     """Encodes now, so that the gallery is not locked meanwhile."""
     if code == "specific":
         items = _specific_codes(model, inputs)
-        return lambda lookup, top: [search_like(views, code)(lookup, top)[0] for views in items]
+        return lambda lookup, top: [
+            search_like(model, views, code)(lookup, top)[0] for views in items
+        ]
     if weightless := _weightless(model, inputs):
         counted = [inputs.present(name) for name in inputs.columns if name not in weightless]
         if not np.any(counted, 0).all():
@@ -82,16 +74,15 @@ def prepare_search(model: MultiViewDisentangler, inputs: Inputs, code: Code) -> 
                 f"The view {weightless[0]!r} has the weight 0 in this model, so it cannot find "
                 f"items. Give each query a view that counts: {model.view_weights}."
             )
-    queries = F.normalize(model.encode_consistent(inputs)).cpu()
-    return lambda lookup, top: lookup.nearest(queries, top)
+    return Queries.encoded(Inference(model, inputs, model.show_progress)).search
 
 
-def search_like(views: Sequence[StoredView], code: Code) -> Search:
+def search_like(model: MultiViewDisentangler, views: Sequence[StoredView], code: Code) -> Search:
     """The search for one item whose codes are known."""
 
     def search(lookup: Lookup, top: int) -> list[list[Hit]]:
         if code == "consistent":
-            return lookup.nearest(unpack([views[0].code]), top)
+            return Queries.stored(model, views).search(lookup, top)
         found = (lookup.nearest(unpack([view.code]), top, [view.kind])[0] for view in views)
         return [best_of(chain.from_iterable(found), top)]
 
@@ -100,7 +91,10 @@ def search_like(views: Sequence[StoredView], code: Code) -> Search:
 
 def with_whole(views: Sequence[StoredView], code: Code) -> list[StoredView]:
     """The codes of an item whose views were not encoded together: its own is their mean."""
-    own, texts = ([x for x in views if (x.kind == "text") == is_text] for is_text in (False, True))
+    own = [x for x in views if x.name != WHOLE and x.kind != TEXT]
+    texts = [x for x in views if x.kind == TEXT]
+    if not own:
+        return [x for x in views if x.kind == TEXT_ONLY] + texts
     if code == "consistent" and len(own) > 1:
         (mean,) = pack(unpack(view.code for view in own).mean(0, keepdim=True))
         own.insert(0, StoredView(WHOLE, own[0].kind, code=mean))

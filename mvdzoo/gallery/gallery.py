@@ -16,7 +16,7 @@ from mvdzoo.data.reading import is_source, read_dataset, read_vectors
 from mvdzoo.devices import DeviceLike
 from mvdzoo.files import PathLike
 from mvdzoo.gallery import weights
-from mvdzoo.gallery.codes import Code, Lookup, Search, prepare_search, search_like
+from mvdzoo.gallery.codes import Code, Search, prepare_search, search_like
 from mvdzoo.gallery.contents import Contents, is_gallery, open_store, require_room
 from mvdzoo.gallery.incoming import as_texts, describe, source_of
 from mvdzoo.gallery.items import Item, unpack
@@ -24,6 +24,7 @@ from mvdzoo.gallery.matching import Matching
 from mvdzoo.gallery.nearest import Hit
 from mvdzoo.gallery.store import Filter, Store
 from mvdzoo.gallery.syncing import Counts, Update
+from mvdzoo.gallery.text_search import Lookup
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.processes import Processes
 from mvdzoo.views.text import Text
@@ -196,6 +197,8 @@ class Gallery:
     ) -> tuple[Tensor, list[list[str]]]:
         """Cosine similarities [queries, top] and the ids that they belong to, best first.
 
+        For a query of `Text` alone they are scores from 0 to 1: below 0.5, a match is unlikely.
+
         Args:
             where: For `"label"` or a manifest's column, the value or values that an item must have.
             exact: Compare with every code, also in a gallery that is large enough for an index.
@@ -211,7 +214,9 @@ class Gallery:
 
         def search(lookup: Lookup, top: int) -> list[list[Hit]]:
             items = self._require(as_texts(ids), codes=True)
-            found = ((x, search_like(x.views, self.code)(lookup, top + 1)[0]) for x in items)
+            found = (
+                (x, search_like(self.model, x.views, self.code)(lookup, top + 1)[0]) for x in items
+            )
             return [[hit for hit in hits if hit.id != item.id][:top] for item, hits in found]
 
         return self._results(self._hits(search, top, where, exact))
@@ -228,7 +233,7 @@ class Gallery:
             known = contents.each(Store.columns) if wanted else []
             if unknown := [column for column in wanted if column.casefold() not in known]:
                 raise ValueError(f"There is no column {unknown[0]!r} among {sorted(set(known))}.")
-            lookup = Lookup(nearest, lambda id: self._require([id], codes=True)[0].views)
+            lookup = Lookup(nearest, lambda ids: [x.views for x in self._require(ids, codes=True)])
             return search(lookup, top)
 
     def _results(self, found: list[list[Hit]]) -> tuple[Tensor, list[list[str]]]:

@@ -94,7 +94,7 @@ class Update:
         elif part.digests and part.digests <= old.digests:
             codes = [view for view in old.views if view.name == WHOLE] + views
         else:
-            codes = with_whole(views, self.code)
+            codes = with_whole([x for x in part.views if x.name == WHOLE] + views, self.code)
         columns = {**old.columns, **part.columns} if part.key is None else old.columns
         return old._replace(views=tuple(codes), columns=columns)
 

@@ -5,7 +5,7 @@ import json
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -21,6 +21,7 @@ from mvdzoo.files import PathLike
 from mvdzoo.guidance import Guidance
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training import perceptual
+from mvdzoo.training.captions import learn_captions, sha256_of_text, split_text, with_pictures
 from mvdzoo.training.features import Features
 from mvdzoo.training.folder import Fitted, finish, require_free
 from mvdzoo.training.guided import guide_pictures
@@ -30,6 +31,7 @@ from mvdzoo.training.run import Run, process_group
 from mvdzoo.training.state import Training
 from mvdzoo.training.store import PictureStore
 from mvdzoo.training.vectors import fit_vectors
+from mvdzoo.views.text import Text
 from mvdzoo.views.vector import Vectors
 
 logger = logging.getLogger("mvdzoo")
@@ -101,6 +103,9 @@ def fit(
             base = MultiViewDisentangler.from_pretrained(base)
         if guidance := Guidance.of(dataset.ids, names, hints, n_clusters):
             n_clusters = guidance.n_clusters
+        is_vectors = dataset.has_vectors or all(isinstance(x, Text) for x in dataset.views.values())
+        if not is_vectors:
+            dataset, guidance = with_pictures(dataset, guidance)
         _require_enough(len(dataset), n_clusters)
         if base is not None and _is_untrained_photo_model(base):
             backbone, base = base.config.encoder.kind, None
@@ -117,7 +122,7 @@ def fit(
             draw_size=draw_size,
             effort=effort,
         )
-        train = _fit_vectors if dataset.has_vectors else _fit_pictures
+        train = _fit_vectors if is_vectors else _fit_pictures
         fitted = train(dataset, request, base, run, folder)
         if folder and run.leads:
             fitted = fitted._replace(guidance=guidance)
@@ -150,7 +155,9 @@ def _fit_vectors(
             "Feature vectors have one fit, in closed form. "
             "Leave out base, recipe, train_backbone, balanced, size and draw_size."
         )
-    if request.backbone and all(isinstance(column, Vectors) for column in dataset.views.values()):
+    if request.backbone and all(
+        isinstance(column, Vectors | Text) for column in dataset.views.values()
+    ):
         raise ValueError("A backbone reads pictures, and this data has none. Leave out backbone.")
     if (guidance := request.guidance) and guidance.are_words:
         raise ValueError("names sort photos. For feature vectors, give hints.")
@@ -167,6 +174,9 @@ def _fit_pictures(
     run: Run,
     folder: Path | None,
 ) -> Fitted:
+    dataset, texts = split_text(dataset)
+    if texts and not (base or request.backbone or request.recipe):
+        request = replace(request, backbone="photos")  # also for small pictures
     config, recipe = plan(dataset, request)
     _require_enough(len(dataset), recipe.n_clusters)
     if recipe.pretrained_loss and "specific" in recipe.stages:
@@ -179,6 +189,7 @@ def _fit_pictures(
     settings = {
         **run.identity,
         "pictures": folder and run.from_leader(store.sha256),
+        **({"text": sha256_of_text(texts)} if texts else {}),
         "base": base and base.fingerprint(),
         **json.loads(json.dumps(asdict(recipe))),
         **({"guidance": guidance.digest()} if (guidance := request.guidance) else {}),
@@ -189,14 +200,15 @@ def _fit_pictures(
         model = MultiViewDisentangler(config, copy.deepcopy(base.encoder) if base else None)
         if base is None:
             model.encoder.prepare_training()
-        if guidance and guidance.are_words:
+        if texts or (guidance and guidance.are_words):
             model.encoder.require_text()
         model.float().to(run.device)
-        training = Training(run, recipe, store, Features(model, store, run), model, base)
+        training = Training(run, recipe, store, Features(model, store, run), model, base, texts)
         for stage in recipe.stages:
             training = resolve_name(STAGES[stage])(training)
             if guidance and stage == "head":
                 training = guide_pictures(training, guidance)
+        training = learn_captions(training) if texts else training
     model.eval().zero_grad()
     known = training.features.of if config.encoder.frozen else None
     return Fitted(model, {"settings": settings, **training.findings}, known)

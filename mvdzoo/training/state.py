@@ -14,6 +14,7 @@ from mvdzoo.training.loop import Objective, optimise
 from mvdzoo.training.recipe import Recipe, Schedule
 from mvdzoo.training.run import Run
 from mvdzoo.training.store import PictureStore
+from mvdzoo.views.text import Text
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Training:
     features: Features
     model: MultiViewDisentangler
     base: MultiViewDisentangler | None
+    texts: Mapping[str, Text]  # beside the pictures
 
     clusters: Tensor = field(default_factory=Tensor)  # each item's, from `partition` on
     base_clusters: Tensor | None = None  # where the base put the items, if as many are wanted

@@ -78,7 +78,7 @@ def plan_fine_tuning(
         "named": names == set(base.view_names),
     }
     if fits[dataset.naming] or (names < set(base.view_names) and base.poses):
-        return replace(base, clusters=None, vae=None, checks=())
+        return replace(base, clusters=None, vae=None, checks=(), captions=False)
     config = plan_config(dataset, pictures, recipe)
     views = []
     for view in cast(tuple[PictureView, ...], config.views):

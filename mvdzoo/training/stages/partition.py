@@ -17,6 +17,7 @@ from mvdzoo.clustering.grouping import sampled_partition, warn_of_empty_clusters
 from mvdzoo.clustering.partition import partition
 from mvdzoo.config import ClustersConfig
 from mvdzoo.data.batch import Batch
+from mvdzoo.training.captions import grouping_points
 from mvdzoo.training.recipe import TAUGHT_PARTITION
 from mvdzoo.training.state import Training
 from mvdzoo.views.pixels import resize, to_floats
@@ -36,7 +37,7 @@ def inherit(training: Training) -> Training:
 
 def first_partition(training: Training) -> Training:
     run, recipe = training.run, training.recipe
-    points, n_clusters = run.once("points", training.features.grouping_points), recipe.n_clusters
+    points, n_clusters = run.once("points", lambda: grouping_points(training)), recipe.n_clusters
 
     if n_clusters is None:
         n_clusters = int(run.once("count", lambda: torch.tensor(estimate_count(points))))

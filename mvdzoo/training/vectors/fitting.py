@@ -16,6 +16,7 @@ from mvdzoo.training.run import Run
 from mvdzoo.training.vectors.consistent import fit_consistent
 from mvdzoo.training.vectors.sample import sample_views
 from mvdzoo.training.vectors.specific import fit_specific
+from mvdzoo.views.text import Text, TextView
 from mvdzoo.views.vector import Vectors, VectorView
 
 logger = logging.getLogger("mvdzoo")
@@ -69,8 +70,9 @@ def _plan(dataset: MultiViewDataset, backbone: str | None) -> ModelConfig:
         for name, column in dataset.views.items()
         if isinstance(column, Vectors)
     }
+    views |= {name: TextView(name) for name, x in dataset.views.items() if isinstance(x, Text)}
     if len(views) == len(dataset.views):
-        return ModelConfig(tuple(views.values()))
+        return ModelConfig(tuple(views[name] for name in dataset.views))
     columns = {name: column for name, column in dataset.views.items() if name not in views}
     pictures = MultiViewDataset(dataset.ids, columns)
     config, _ = plan(pictures, Request(backbone=backbone, decoders=False))

@@ -15,6 +15,7 @@ from mvdzoo.data.inputs import Inputs
 from mvdzoo.encoders.base import PictureEncoder
 from mvdzoo.encoders.kernel import as_rows
 from mvdzoo.views.pixels import resize
+from mvdzoo.views.text import Text
 from mvdzoo.views.vector import Vectors, is_sparse
 
 MOST_ITEMS = 8000  # eight for each landmark; the neighbour search takes about a second
@@ -53,6 +54,8 @@ def sample_views(
             raise ValueError(f"Fewer than two items have the view {name!r}. Leave it out.")
         if isinstance(column, Vectors):
             rows = targets = _by_density(column.existing())
+        elif isinstance(column, Text):
+            rows = targets = config.view(name).prepare(column, device).cpu().numpy()
         else:
             only = MultiViewDataset(sample.ids, {name: column}).subset(has.nonzero()[0].tolist())
             rows, targets = _pictures(Inputs(only, config), backbone, device, progress)
