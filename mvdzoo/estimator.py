@@ -33,6 +33,7 @@ class MultiViewClustering(ClusterMixin, TransformerMixin, BaseEstimator):  # typ
 
     Attributes:
         labels_: Each item's cluster.
+        classes_: The clusters' names. Hinted ones come first, in sorted order.
         ids_: The items of `labels_`, in order. Tables are joined by their ids.
         view_weights_: How much each view counted. They sum to 1.
         model_: The `MultiViewDisentangler`.
@@ -45,8 +46,8 @@ class MultiViewClustering(ClusterMixin, TransformerMixin, BaseEstimator):  # typ
         self.random_state = random_state
         self.decoders = decoders
 
-    def fit(self, Xs: Any, y: Any = None) -> Self:
-        """`y` is ignored."""
+    def fit(self, Xs: Any, y: Any = None, *, hints: Any = None) -> Self:
+        """`y` is ignored. `hints` name some items' classes, with -1 or None for the others."""
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -54,12 +55,14 @@ class MultiViewClustering(ClusterMixin, TransformerMixin, BaseEstimator):  # typ
         self.model_ = fit(
             data,
             self.n_clusters,
+            hints=hints,
             seed=int(seed),
             decoders=self.decoders,
             device="cpu",
             progress=False,
         )
         self.labels_ = self.model_.cluster(data).numpy()
+        self.classes_ = np.array(self.model_.cluster_names, dtype=object)
         self.ids_ = np.array(data.ids, dtype=object)
         self.view_weights_ = np.array(list(self.model_.view_weights.values()))
         self.n_features_in_ = sum(view.shape[0] for view in self.model_.config.vector_views)

@@ -455,6 +455,13 @@ def test_the_estimator_passes_scikit_learns_checks():
     check_estimator(MultiViewClustering(3), expected_failed_checks=reasons, on_skip=None)
 
 
+def test_the_estimator_takes_hints():
+    hints = np.where(np.arange(120) % 10 == 0, 13 - NEW_LABELS, -1)
+    estimator = MultiViewClustering(random_state=0)
+    labels = estimator.fit_predict(NEW, hints=hints)
+    assert (estimator.classes_[labels].astype(int) == 13 - NEW_LABELS).mean() > 0.97
+
+
 def test_the_estimator_keeps_the_ids_of_data_frames():
     genes, lipids = (pd.DataFrame(x, range(1000, 1120)).add_prefix(v) for v, x in NEW.items())
     estimator = MultiViewClustering(4, random_state=0).set_output(transform="pandas")

@@ -21,7 +21,7 @@ _KEPT_OFFSET = 0.3  # full centring would scatter a cluster that holds most of t
 _FINENESS_COST = 0.9  # with the whitening, the least error in a grid search over 28 labelled sets
 _COUNTS_TRIED = 30  # over the whole range, and again around the best
 _PLATEAU_WIDTH, _PLATEAU_DEPTH = 1.8, 0.01  # counts that are this near in ratio and merit all vote
-_NO_GAP, _WEAK_GAP = 0.04, 0.1  # one cloud's silhouette passes chance by 0.02, real groups' by 0.2
+_NO_GAP, _WEAK_GAP = 0.04, 0.1  # above chance: clouds reach about 0.02, most real sets 0.15
 
 
 def estimate_count(unit: Tensor, whitening: float = _WHITENING) -> int:

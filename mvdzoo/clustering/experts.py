@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from mvdzoo.clustering.kernels import KernelBasis
 
-_ROUNDS = 8  # few items still move after so many
+_ROUNDS = 8  # a cap, since two items can swap clusters for ever
 _DOUBT = 0.3  # keeps one view from ruling a cluster out alone
 
 

@@ -17,7 +17,7 @@ from mvdzoo.encoders.registry import build_encoder
 from mvdzoo.views.pixels import to_floats, with_channels
 
 _MAIN_TOPICS = 8  # more would learn the training texts by heart
-_FILLING_STEPS = 8  # each takes about half of the way that is left
+_FILLING_STEPS = 8  # a fixed number, so that no row's guess depends on its batch
 _FILLING_NOISE = 0.2  # in mean variances: weaker components would only echo the last guess
 
 

@@ -18,7 +18,7 @@ from mvdzoo.views.pixels import resize
 from mvdzoo.views.text import Text
 from mvdzoo.views.vector import Vectors, is_sparse
 
-MOST_ITEMS = 8000  # eight for each landmark; the neighbour search takes about a second
+MOST_ITEMS = 8000  # eight for each landmark
 _FEWEST_PER_VIEW = 500  # a rare view's items are added to the sample up to this many
 _MOSTLY_ZEROS = 0.1  # the share of other values below which a view is read as word counts are
 
