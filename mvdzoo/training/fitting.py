@@ -91,7 +91,7 @@ def fit(
         raise ValueError(f"max_minutes must be above 0, not {max_minutes!r}.")
     if not 0 < effort < math.inf:
         raise ValueError(f"effort must be above 0, not {effort!r}.")
-    if base is not None and (backbone or train_backbone):
+    if base is not None and backbone:
         raise ValueError("A base model brings its own encoder. Pass base or backbone, not both.")
 
     with process_group(resolve_device(device)) as target:

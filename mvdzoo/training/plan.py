@@ -51,6 +51,8 @@ def plan(dataset: MultiViewDataset, request: Request) -> tuple[ModelConfig, Reci
         recipe = _with_backbone(recipe, request.backbone, trains)
         config = plan_config(dataset, pictures, recipe)
     else:
+        if request.train_backbone and base.encoder.frozen and not base.encoder.of_photos:
+            raise ValueError("This base's timm backbone stays frozen. Leave out train_backbone.")
         recipe = _fine_tuning_recipe(base, chosen, request.size)
         config = plan_fine_tuning(dataset, pictures, recipe, base)
     if request.n_clusters is not None:
