@@ -29,7 +29,7 @@ def view_offsets(rows: Tensor, views: Tensor) -> Tensor:
 def variation(rows: Tensor, owners: Tensor, count: int, evenness: float) -> Tensor:
     """The main directions in which an item's centred pictures differ, each as long as its spread.
 
-    With `evenness`, so much of the items' own differences counts too, and the largest are damped.
+    With `evenness`, so much of the differences between items counts too.
     """
     residuals = rows - (1 - evenness) * group_means(rows, owners)[owners]
     # The odd picture out, such as the one studio photo, shows best what a search must bridge.

@@ -16,13 +16,14 @@ from mvdzoo.training.damping import damping_weight, group_means, variation, view
 
 FOLDS = 4
 _MOST_QUERIES = 250  # in a fold: all four then give Recall@1 to within two points
-_RIDGES = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 256.0)  # in mean variances
+_RIDGES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 256)  # in mean variances
 _EVENNESS = 0.5  # it tells like items apart, and blurs their kinds
 # Factors on the zoo's weights. The first part keeps its own, so that words still find pictures.
 _FACTORS = {"look": (0.5, 1.0, 2.0), "colour": (0.0, 1.0, 2.0)}
 _LAYOUT_SPREADS = (0.0, 0.5, 1.0, 2.0, 3.0)  # against the spread of the other parts together
 _CHANNEL_RIDGE = 2.0  # in mean variances: with under 1, the map learns the pairs by heart
 _TIE_BREAK = 0.01  # the worth of a wide margin, where the ranks are all perfect
+_GAIN_KEPT = 0.3  # of what new items could gain. The rest goes to finding the training items
 _CLEAR_GAIN = 0.03  # in reciprocal rank. For less, the code stays as good at grouping as it is
 
 
@@ -98,7 +99,8 @@ class Found(NamedTuple):
 
     owners: Tensor
     hits: Tensor  # among the held-out items
-    scores: Tensor  # reciprocal ranks, among those and among all: new items may join the old
+    among_all: Tensor  # reciprocal ranks, as for new items that join the old
+    scores: Tensor  # the mean of those, and of the reciprocal ranks among the held-out items
 
     @classmethod
     def of(cls, similarities: Tensor, owners: Tensor) -> "Found":
@@ -108,7 +110,7 @@ class Found(NamedTuple):
         rival = similarities.scatter(1, owners[:, None], -torch.inf).amax(1)
         margins = (own[:, 0] - rival) / similarities.std(1).clamp_min(1e-6)
         scores = (1 / ranks[0] + 1 / ranks[1]) / 2 + _TIE_BREAK * margins.tanh()
-        return cls(owners, ranks[1] == 1, scores)
+        return cls(owners, ranks[1] == 1, 1 / ranks[0], scores)
 
     @classmethod
     def join(cls, folds: Sequence["Found"]) -> "Found":
@@ -170,8 +172,8 @@ class Fold:
         sample, start = self.sample, self.start
         rows = self.rows[self.seen] * start.scale
         offsets = view_offsets(rows, sample.views[self.seen])
-        centred, owners = sample.centred(rows, self.seen), sample.owners[self.seen]
-        varied = variation(centred, owners, len(start.weight), evenness)
+        rows = sample.centred(rows, self.seen)
+        varied = variation(rows, sample.owners[self.seen], len(start.weight), evenness)
         for ridge in ridges:
             yield start._replace(weight=damping_weight(start.weight, offsets, varied / ridge**0.5))
 
@@ -199,26 +201,25 @@ class Fold:
         return [Found.of(each, sample.owners[queries]) for each in similarities]
 
 
+def unfitted(sample: Sample, start: Map, parts: Parts) -> Found:
+    """How the same queries fare with the code as it is."""
+    return Found.join([Fold(sample, start, parts, i, {}).found(start) for i in range(FOLDS)])
+
+
 def choose(sample: Sample, start: Map, parts: Parts) -> tuple[Choice, Found]:
     """The best weights and damping, and how the held-out pictures fare with them."""
-    tried = _dampings(sample, start, parts, {}, 0.0)
-    best = max(tried.values(), key=lambda found: found.score)
-    # Stronger damping finds the training items better, so it wins where it is as good on others.
-    ridge = min(
-        r for r, found in tried.items() if best.score - found.score <= best.noise_against(found)
-    )
-    plain = Choice({}, 0.0, ridge), tried[ridge]
-    if start.weight.any() or "layout" in parts:  # other weights would undo what a base has learnt
-        return plain
-    factors = _factors(sample, start, parts)
-    tried = _dampings(sample, start, parts, factors, _EVENNESS)
-    ridge, weighed = max(tried.items(), key=lambda pair: pair[1].score)
-    needed = max(2 * weighed.noise_against(best), _CLEAR_GAIN)
-    return (
-        (Choice(factors, _EVENNESS, ridge), weighed)
-        if weighed.score - best.score > needed
-        else plain
-    )
+    is_fitted = start.weight.any() or "layout" in parts  # new weights would undo what it has learnt
+    factors = {} if is_fitted else _factors(sample, start, parts)
+    evenness = _EVENNESS if factors else 0.0
+    tried = _dampings(sample, start, parts, factors, evenness)
+    ridge = max(tried, key=lambda ridge: tried[ridge].score)
+    if not factors and len(sample.rows) > 2 * len(sample.known):
+        # With many pictures of each, stronger damping finds these items better and new ones worse.
+        before = unfitted(sample, start, parts).among_all.mean()
+        gains = {each: float(found.among_all.mean() - before) for each, found in tried.items()}
+        enough = _GAIN_KEPT * max(gains.values())
+        ridge = min((each for each, gain in gains.items() if gain >= enough), default=ridge)
+    return Choice(factors, evenness, ridge), tried[ridge]
 
 
 def _dampings(
@@ -230,10 +231,14 @@ def _dampings(
 
 
 def _factors(sample: Sample, start: Map, parts: Parts) -> dict[str, float]:
+    """The parts' best weights, or none unless they clearly beat the present ones."""
     grid = {part.name: _FACTORS[part.name] for part in parts.parts[1:]} | {
         "layout": _LAYOUT_SPREADS
     }
-    candidates = [dict(zip(grid, factors, strict=True)) for factors in product(*grid.values())]
+    others = [dict(zip(grid, factors, strict=True)) for factors in product(*grid.values())]
+    candidates = [{"layout": 0.0}, *others]
     folds = (Fold(sample, start, parts, index, {"layout": 1}) for index in range(FOLDS))
-    found = map(Found.join, zip(*(fold.weighings(candidates) for fold in folds), strict=True))
-    return max(zip(candidates, found, strict=True), key=lambda pair: pair[1].score)[0]
+    plain, *found = map(Found.join, zip(*(f.weighings(candidates) for f in folds), strict=True))
+    factors, best = max(zip(others, found, strict=True), key=lambda pair: pair[1].score)
+    is_clear = best.score - plain.score > max(2 * best.noise_against(plain), _CLEAR_GAIN)
+    return factors if is_clear else {}

@@ -13,7 +13,7 @@ from mvdzoo.encoders.cells import layout_of
 from mvdzoo.encoders.damping import Damping
 from mvdzoo.encoders.pretrained import PhotoEncoder
 from mvdzoo.training.loop import optimise
-from mvdzoo.training.matching import FOLDS, Choice, Fold, Found, Map, Sample, choose
+from mvdzoo.training.matching import FOLDS, Choice, Fold, Found, Map, Sample, choose, unfitted
 from mvdzoo.training.stages.tuning import Tuning
 from mvdzoo.training.state import Training
 from mvdzoo.views.pixels import to_floats
@@ -47,7 +47,7 @@ def train_pairs(training: Training) -> Training:
 
     began, start, parts = time.monotonic(), _map_of(training), model.projection.parts
     sample = _sample(training, "pairs", items)
-    before = Found.join([Fold(sample, start, parts, i, {}).found(start) for i in range(FOLDS)])
+    before = unfitted(sample, start, parts)
     choice, after = choose(sample, start, parts)
     seconds = (time.monotonic() - began) * store.n_pictures / len(sample.rows)
 
@@ -86,7 +86,10 @@ def _sample(training: Training, name: str, items: Tensor) -> Sample:
     present = store.present[items]
     features, cells = training.features.backbone_pass(name, see, store.slots[items][present])
     rows, poses = features.tensor_split([training.model.projection.parts.dim], 1)
-    return Sample(rows, cells, poses, *present.nonzero().T.cpu().contiguous())
+    owners, views = present.nonzero().T.cpu().contiguous()
+    if training.model.config.poses and len(store.view_names) > 2:  # only a pair may be of two kinds
+        views = torch.zeros_like(views)
+    return Sample(rows, cells, poses, owners, views)
 
 
 def _tuning_share(training: Training, choice: Choice, found: Found, seconds: float) -> float:
@@ -124,7 +127,7 @@ def _tuned(
     run.reseed("tuned")
     fold = Fold(sample, start, parts, 0, choice.factors)
     found = fold.found(fold.fitted(choice))
-    needed = 0 if recipe.train_backbone else found.noise_against(frozen)
+    needed = 0 if recipe.train_backbone else 2 * found.noise_against(frozen)
     if run.from_leader(lambda: found.score - frozen.score >= needed):
         return sample, found
     tuning.exchange()
