@@ -127,7 +127,7 @@ class Recipe:
     contrastive_weight: float = 0.3
 
     train_backbone: bool | None = None  # of a photo model. None: where held-out pairs ask for it
-    tuning: Schedule = Schedule(60, 4, 16, 1e-2, weight_decay=0.0)
+    tuning: Schedule = Schedule(40, 4, 16, 1e-2, weight_decay=0.0)
 
     code_weight: float = 1.0  # of the cluster in the consistent code, beside the projection
 
