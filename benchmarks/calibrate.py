@@ -16,6 +16,7 @@ from mvdzoo.views.pixels import resize
 SIZE = 224
 # Powers of an input's deviation and of its weights' size. Each layer takes the best pair.
 POWERS = [(0.5, 0.5), (0.25, 0.5), (0, 0.5), (0.25, 0.25), (0.5, 0.25), (0.75, 0.25)]
+WEIGHTS_ALONE = (0, 0.5)  # SigLIP's neurons fire seldom and hard, so four pictures misjudge them
 
 
 def discs(count):
@@ -34,13 +35,13 @@ def pictures():
     return torch.cat([resize(photos.permute(0, 3, 1, 2), SIZE) / 255, noisy[None], discs(12)[None]])
 
 
-def calibrated(layer, inputs, outputs, importance, after_gelu):
+def calibrated(layer, inputs, outputs, importance, after_gelu, powers):
     """The inputs' mean and spread. `importance` is what each output is multiplied by."""
     mean, deviation = inputs.mean(0), inputs.std(0)
     deviation += 0.1 * deviation.mean()  # other pictures wake inputs that these leave asleep
     size = (layer.weight * importance[:, None]).norm(dim=0)
     size += 0.01 * size.mean()
-    spreads = [deviation**first / size**second for first, second in POWERS]
+    spreads = [deviation**first / size**second for first, second in powers]
     candidates = [torch.stack([mean, spread / spread.median()]).half() for spread in spreads]
 
     def error(candidate):
@@ -55,14 +56,15 @@ def calibrate(backbone, pictures):
     tower, found = Tower(backbone, SIZE), {}
 
     def watch(index, block, name):
-        layer = block.get_submodule(name)
+        layer, after_gelu = block.get_submodule(name), name == "mlp.fc2"
         scale = getattr(block, {"attn.proj": "ls1", "mlp.fc2": "ls2"}.get(name, ""), None)
         importance = torch.ones(layer.out_features) if scale is None else scale.gamma
 
         def hook(_, inputs, outputs):
             rows = inputs[0].flatten(0, 1), outputs.flatten(0, 1)
             key = f"{backbone.name}/blocks.{index}.{name}"
-            found[key] = calibrated(layer, *rows, importance, name == "mlp.fc2")
+            powers = [WEIGHTS_ALONE] if after_gelu and backbone is SIGLIP else POWERS
+            found[key] = calibrated(layer, *rows, importance, after_gelu, powers)
 
         layer.register_forward_hook(hook)
 
