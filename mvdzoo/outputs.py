@@ -11,7 +11,8 @@ from urllib.parse import quote
 
 from mvdzoo.files import atomic_path, write_atomically
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# The report's files.js has the same. Spreadsheets skip spaces, and some take full-width signs.
+FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _SPECIAL_NAME = re.compile(r"\.|(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.I)  # hidden, or a device
 
 
@@ -21,7 +22,9 @@ def write_table(path: Path | None, header: Sequence[str], rows: Iterable[Sequenc
     writer = csv.writer(buffer, lineterminator="\n")
     writer.writerow(header)
     writer.writerows([_as_text(cell) for cell in row] for row in rows)
-    write_text(path, buffer.getvalue())
+    text = buffer.getvalue()
+    # Without a byte order mark, Excel reads a file in the machine's own code page.
+    write_text(path, text if path is None or text.isascii() else f"\ufeff{text}")
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
@@ -49,4 +52,4 @@ def file_name(text: str) -> str:
 
 
 def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell

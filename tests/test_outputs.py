@@ -1,5 +1,7 @@
 """What `-o` may and may not replace."""
 
+import codecs
+import csv
 import os
 import re
 import stat
@@ -14,7 +16,7 @@ from typer.testing import CliRunner
 from mvdzoo import Gallery
 from mvdzoo.cli import app
 from mvdzoo.files import atomic_path, write_atomically, write_together
-from mvdzoo.outputs import file_name
+from mvdzoo.outputs import file_name, write_table
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX links, pipes and modes")
 
@@ -154,3 +156,13 @@ def test_ids_in_any_script_survive_a_cp1252_stdout(images, tmp_path):
         save(pil(images[0]), tmp_path / name)
     result = python("-m", "mvdzoo", "cluster", "edge-mnist", tmp_path, PYTHONIOENCODING="cp1252")
     assert {line.split(",")[0] for line in result.stdout.splitlines()[1:]} == set(names)
+
+
+@pytest.mark.parametrize("cell", ["=1+1", "  @SUM(A1)", "\uff1d1", "\n=1"])
+def test_a_table_opens_in_excel_as_the_text_that_it_holds(cell, tmp_path):
+    write_table(path := tmp_path / "a.csv", ["id"], [["é"], [cell]])
+    assert path.read_bytes().startswith(codecs.BOM_UTF8)
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        assert list(csv.reader(file)) == [["id"], ["é"], [f"'{cell}"]]
+    write_table(path, ["id"], [["plain"]])
+    assert path.read_bytes() == b"id\nplain\n"
