@@ -23,6 +23,7 @@ SINGLE_WORDS, COMPOUNDS = 3400, 2000
 # WordNet's animals, artifacts, foods, places, natural objects and plants.
 VISIBLE = {"05", "06", "13", "15", "17", "20"}
 OFFENSIVE = {"06717170", "06718862", "07124340"}  # its disparagements, ethnic slurs, obscenities
+UNKIND = {"ghetto", "slum", "shantytown", "brothel", "whorehouse"}  # no name for a user's photos
 # WordNet's nouns for people judge them. These few keep a portrait from being named for a thing.
 PEOPLE = ["person", "people", "man", "woman", "child", "baby", "portrait", "face", "crowd", "hand"]
 
@@ -68,7 +69,7 @@ def words_in(wordnet):
     plain = [x for x in plain if as_noun[x] or leads(x, pictured)]
     single = [x for x in plain if "_" not in x][:SINGLE_WORDS]
     compounds = [x.replace("_", " ") for x in plain if "_" in x][:COMPOUNDS]
-    return sorted({*PEOPLE, *single, *compounds})
+    return sorted({*PEOPLE, *single, *compounds} - UNKIND)
 
 
 def main(wordnet):

@@ -73,13 +73,15 @@ def assign_surveyed(
 
 def follow(guidance: Guidance, survey: Survey, encoding: Encoding, points: Tensor) -> Assignment:
     """The one way from names and hints to clusters, for `cluster`, `fit` and the report."""
-    from mvdzoo.clustering.guided import guided_partition  # scikit-learn is slow to import
+    from mvdzoo.clustering.guided import guided_partition, steadied  # slow to import
 
     names, hints, device = guidance.cluster_names, guidance.hints, encoding.consistent.device
     if not len(hints):
         return Assignment(hints.to(device), torch.empty(0, device=device), names, hints.to(device))
     named = _named(guidance.names, survey, encoding) if guidance.are_words else None
     clusters, confidence, favoured = guided_partition(points, hints, named, len(names))
+    if encoding.probs.shape[1] == len(names) and not named:
+        clusters = steadied(clusters, encoding.probs.argmax(1).cpu(), hints, len(names))
     confidence = confidence.where(hints >= 0, confidence * encoding.familiarity.cpu().nan_to_num(1))
     if disputed := (favoured >= 0).nonzero()[:, 0].tolist():
         logger.warning(

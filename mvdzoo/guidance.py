@@ -1,6 +1,8 @@
 """What a user knows, as names and hints: checked, and matched to the items."""
 
+import csv
 import hashlib
+import io
 import operator
 import os
 import re
@@ -17,7 +19,10 @@ from mvdzoo.data.dataset import examples
 from mvdzoo.fields import require_int
 
 _NO_HINT = {"None", "nan", "<NA>"}  # the last two are pandas' empty cells
-_NAME_COLUMNS = ("hint", "name", "label", "class", "group", "category")
+_COLUMNS = (
+    ("id", "item", "sku", "sample", "sample_id", ""),
+    ("hint", "name", "label", "class", "group", "category"),
+)
 _FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")  # noqa: RUF001
 
 
@@ -117,21 +122,21 @@ def _class_in(hint: Any) -> str | int | None:
 
 def read_hints(path: Path) -> dict[str, str]:
     """A table of ids and names, such as the report saves. A row without a name is no hint."""
-    from mvdzoo.data.readers.tables import TableOptions, cells  # pandas is slow to import
-
-    options = TableOptions(header=True, label_column=_NAME_COLUMNS)
-    table, *_ = cells.open_tables(path, "hints", options).values()
-    known = [column for column, key in enumerate(table.keys) if not key or cells.ID.fullmatch(key)]
-    id_column = next(iter(table.find(["id"]) + known), None)
-    others = [column for column in range(len(table.header)) if column != id_column]
-    named = [column for column in table.find(_NAME_COLUMNS) if column in others]
-    if id_column is None or not (named or len(others) == 1):
+    try:
+        text = path.read_text("utf-8-sig").strip()
+        separator = max(",;\t", key=text.partition("\n")[0].count)
+        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        header = [cell.strip().casefold() for cell in next(rows, [])]
+        records = [(rows.line_num, row + [""] * len(header)) for row in rows]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise ValueError(f"{path} is not a CSV file in UTF-8. Save it as 'CSV UTF-8'.") from error
+    columns = [[header.index(name) for name in names if name in header] for names in _COLUMNS]
+    if not all(columns):
         raise ValueError(f"{path} needs the header id,name, and a row for each hinted item.")
+    blank = {""} if '"NA"' in text else {"", "NA"}  # R writes an empty cell so, without quotes
     hints: dict[str, str] = {}
-    for row, pair in enumerate(
-        zip(*map(table.text, (id_column, (named or others)[0])), strict=True)
-    ):
-        item, name = (_FORMULA_GUARD.sub("", cell) for cell in pair)
-        if name and hints.setdefault(item, name) != name:
-            raise ValueError(f"{table.where(row)}: {item!r} is both {hints[item]!r} and {name!r}.")
+    for line, row in records:
+        item, name = (_FORMULA_GUARD.sub("", row[found[0]].strip()) for found in columns)
+        if name not in blank and hints.setdefault(item, name) != name:
+            raise ValueError(f"{path}, line {line}: {item!r} is both {hints[item]!r} and {name!r}.")
     return hints

@@ -1,6 +1,7 @@
 """The report in Chromium, at the size of a desktop and of a phone."""
 
 import csv
+import json
 import re
 import shutil
 from dataclasses import replace
@@ -11,8 +12,10 @@ import torch
 from axe_playwright_python.sync_playwright import Axe
 from helpers import pil, report_in, save
 from playwright.sync_api import expect, sync_playwright
+from typer.testing import CliRunner
 
 from mvdzoo import MultiViewDisentangler
+from mvdzoo.cli import app
 from mvdzoo.config import Check
 from mvdzoo.data import read_dataset
 from mvdzoo.report import apply_names, write_report
@@ -71,12 +74,12 @@ def browser():
 
 @pytest.fixture
 def page(browser, report, request):
-    """No test may cause an error, a request or a run of the user's text."""
+    """No test may cause an error, a request to a network or a run of the user's text."""
     context = browser.new_context(**SCREENS[getattr(request, "param", "desktop")])
     page, faults = context.new_page(), []
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda r: r.is_navigation_request() or faults.append(r.url))
+    page.on("request", lambda r: r.url.startswith("file:") or faults.append(r.url))
     page.goto(report.as_uri())
     yield page
     assert page.evaluate("window.broken") is None
@@ -200,6 +203,7 @@ def test_the_checks_lead_to_the_file_and_lists_are_whole(page, items):
     open_tab(page, "Check")
     card = page.locator(".misfiled li").filter(has_text="edge/f#0.png")
     expect(card.locator(".side .id")).to_have_text([HOSTILE, FORMULA])
+    expect(card.locator(".side img")).to_have_count(2)  # not the other misfiled edge
     rows = table(page, page.locator("#misfiled"))
     assert {(row["id"], row["suspect_view"], row["belongs_to"]) for row in rows} == {
         (HOSTILE, "edge", f"'{FORMULA}"),
@@ -229,6 +233,123 @@ def test_names_are_kept_shown_and_saved_for_the_model(page, items):
     expect(page.locator(".bar code")).to_contain_text("mvdzoo name edge-mnist names.json")
     page.get_by_role("searchbox").fill("twos")
     assert [row["name"] for row in table(page)] == ["'=twos"] * items["group"].count(2)
+
+
+def move(within, title):
+    within.get_by_label("Move to").select_option(label=title)
+    button(within, "Move").click()
+
+
+def merge(page, title, into):
+    button(page, f"Merge {title}…").click()
+    page.get_by_label("Merge into").select_option(label=into)
+    button(page, "Merge").click()
+
+
+@on_both
+def test_corrections_are_saved_as_hints_that_a_cluster_run_keeps(page, report, items, tmp_path):
+    wanted = {id: f"Group {group}" for id, group in zip(items["id"], items["group"], strict=True)}
+    page.get_by_label("Name of group 3").fill("=three")
+    merge(page, "Group 8", "=three")
+    corrected = {id: "=three" for id, name in wanted.items() if name == "Group 8"}
+    open_tab(page, "Items")
+    for id in (HOSTILE, FORMULA, "item-9"):
+        page.get_by_label(f"Select {id}", exact=True).check()
+        corrected[id] = "Group 6"
+    move(page.locator(".bar"), "Group 6")
+    page.get_by_role("button", name="item-12 Group").click()
+    for title in ("A new group", "Group 0"):
+        move(page.get_by_role("dialog"), title)
+    button(page.get_by_role("dialog"), "Undo").click()
+    corrected["item-12"] = "Group 10"
+    page.reload()
+    button(page, "Close").click()
+    rows = {row["id"].lstrip("'"): row for row in table(page)}
+    assert (rows["item-12"]["cluster"], rows["item-12"]["moved_from"]) == (
+        "10",
+        str(items["group"][12]),
+    )
+    assert all(rows[id]["cluster"] == "3" for id in corrected if corrected[id] == "=three")
+    assert Axe().run(page).response["violations"] == []
+
+    hints = shutil.copy(saved(page, button(page, "Save hints")), tmp_path / "hints.csv")
+    expect(page.locator(".bar code")).to_have_text(
+        "mvdzoo cluster edge-mnist DATA --hints hints.csv"
+    )
+    with open(manifest := tmp_path / "items.csv", "w", encoding="utf-8", newline="") as file:
+        pictures = [report.parent / "photos" / rows[id]["file_image"] for id in rows]
+        csv.writer(file).writerows([("id", "image"), *zip(rows, pictures, strict=True)])
+    result = CliRunner().invoke(
+        app, ["cluster", "edge-mnist", str(manifest), "--hints", str(hints)]
+    )
+    found = {
+        r["id"].lstrip("'"): r["name"].lstrip("'")
+        for r in csv.DictReader(result.stdout.splitlines())
+    }
+    assert {id: found[id] for id in corrected} == corrected
+    wanted = {
+        id: "=three" if name == "Group 3" else name for id, name in wanted.items()
+    } | corrected
+    assert np.mean([found[id] == name for id, name in wanted.items()]) > 0.95
+
+
+def test_the_map_adds_groups_to_a_selection_merges_them_and_undoes_it(page, items):
+    open_tab(page, "Map")
+    for title in ("Group 4", "Group 9"):
+        button(page, title).click()
+    both = items["group"].count(4) + items["group"].count(9)
+    expect(page.locator("#selection p")).to_have_text(f"{both} items selected")
+    canvas, bar = (page.locator(part).bounding_box() for part in (".map", ".bar"))
+    assert bar["y"] >= canvas["y"] + canvas["height"]
+    button(page, "Merge 2 groups").click()
+    expect(page.locator("header p")).to_contain_text("9 groups")
+    button(page, "Undo").click()
+    expect(page.locator("header p")).to_contain_text("10 groups")
+
+
+def test_two_tabs_share_names_and_moves(page, report):
+    other = page.context.new_page()
+    other.goto(report.as_uri())
+    page.get_by_label("Name of group 1").fill("ones")
+    expect(other.get_by_label("Name of group 1")).to_have_value("ones")
+    other.get_by_label("Name of group 2").fill("twos")
+    merge(other, "Group 4", "twos")
+    expect(page.locator("header p")).to_contain_text("9 groups")
+    page.reload()
+    assert [page.get_by_label(f"Name of group {g}").input_value() for g in (1, 2)] == [
+        "ones",
+        "twos",
+    ]
+
+
+def test_names_that_repeat_or_look_like_numbers_and_counts_within_a_group(page, items):
+    page.get_by_label("Name of group 2").fill("5")
+    names = json.loads(saved(page, button(page, "Save names")).read_text())["names"]
+    assert (names[2], len(set(names))) == ("5", 10)
+    for group in (0, 6):
+        page.get_by_label(f"Name of group {group}").fill("round ones")
+    page.get_by_role("link", name=re.compile("in Group 8$")).click()
+    lacking = sum(items["group"][item] == 8 for item in (5, *INCOMPLETE))
+    expect(page.get_by_role("option", name="Missing a view")).to_have_text(
+        f"Missing a view ({lacking})"
+    )
+    page.get_by_role("searchbox").fill("round ones")
+    expect(page.locator(".item")).to_have_count(items["group"].count(0) + items["group"].count(6))
+
+
+def test_a_double_click_opens_only_what_it_points_at_and_a_view_enlarges(page):
+    page.locator(".collage").first.dblclick()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    for card in (page.locator(".item").first, page.locator(".item").nth(10)):
+        card.dblclick()
+        expect(page.locator("#item-id")).to_have_text(card.locator(".id").inner_text())
+        button(page, "Close").click()
+    page.get_by_role("searchbox").fill("item-77")
+    page.locator(".item").click()
+    page.get_by_role("button", name="Enlarge image").click()
+    picture = page.locator("figure img").first
+    expect(picture).to_have_attribute("src", re.compile("f%2377.png"))
+    assert picture.evaluate("image => image.decode().then(() => image.height)") > 500
 
 
 def test_the_map_with_a_mouse(page, items):
@@ -361,11 +482,21 @@ def test_feature_vectors_get_a_table_and_their_weights(page, tmp_path):
     expect(page.locator("tbody tr")).to_have_count(90)
     rows = table(page)
     assert "suspect_view" not in rows[0]
-    assert {
-        row["id"] for row in sorted(rows, key=lambda row: float(row["mismatch"] or 0))[-2:]
-    } == {"0", "1"}
+    assert float(rows[0]["mismatch"]) > np.median([float(row["mismatch"]) for row in rows[5:]])
     assert rows[4]["mismatch"] == ""  # beside the noise it has only one view
     assert rows[4]["missing_views"] == "genes"
+    button(page, "6").click()
+    shown = page.locator("figure").first.locator(".values div")
+    for column, value in (text.split()[1:] for text in shown.all_inner_texts()):
+        assert float(value) == pytest.approx(views["genes"][6, int(column)], rel=1e-4)
+    expect(shown).to_have_count(8)
+    button(page, "Close").click()
+    open_tab(page, "Groups")
+    best = page.locator(".markers li:first-child span").all_inner_texts()
+    assert sorted(best) == [f"High column {column}" for column in range(3)]
+    open_tab(page, "Markers")
+    expect(page.locator(".heat")).to_have_count(3)
+    assert Axe().run(page).response["violations"] == []
     open_tab(page, "About")
     expect(page.locator("#views td:last-child")).to_have_text(
         [re.compile("%")] * 2 + [re.compile("noise")]

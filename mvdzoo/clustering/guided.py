@@ -14,7 +14,8 @@ from torch.nn import functional as F
 from mvdzoo.chunks import in_chunks
 from mvdzoo.clustering.components import principal_axes
 from mvdzoo.clustering.grouping import sampled_partition
-from mvdzoo.clustering.neighbours import most_similar, smooth
+from mvdzoo.clustering.neighbours import most_similar, nearest, smooth
+from mvdzoo.clustering.partition import renumbered_like
 from mvdzoo.clustering.spectral import neighbour_links
 
 NONE = -1  # the hint of an item that has none
@@ -22,13 +23,15 @@ _SAMPLE = 8000  # the graph's time grows with its square
 _MOST_HINTS = 2000  # in the regression, whose time grows with their cube
 _DIM, _WHITENING = 160, 0.3  # so that the widest directions, often not the classes, do not lead
 _NEIGHBOURS, _VOTERS = 20, 5
-_RIDGE = 0.1
+_RIDGE = 0.1  # beside a kernel of at most 1: hints are mostly right
+_FEW = 5  # items that are added to each size, so that a stray one does not count as a class
 # Logits: per cosine with a name; for a typical item's hints, centre, and unanimous neighbours.
-_NAME, _HINT, _CENTRE, _NEIGHBOUR = 150.0, 6.0, 8.0, 5.0
+_NAME, _HINT, _CENTRE, _NEIGHBOUR = 150.0, 7.0, 8.0, 5.0
 _SHRINKAGE = 0.2  # of a centre, so that a trace of one item cannot start a class
 _ROUNDS, _SIZE_STEPS = 20, 4
 _MOST_PULL, _UNEVENNESS_COST = 0.98, 1.7
-_DISPUTED = 0.02  # the data's probability for a hint, below which it is in doubt
+_CONFIRMED = 0.99  # of the items: so few changes mend no more than they spoil
+_DISPUTED = 1e-3  # the data's probability for a hint; true hints for photos seldom fall below it
 
 
 class Guided(NamedTuple):
@@ -47,9 +50,10 @@ def guided_partition(points: Tensor, hints: Tensor, named: Named | None, n_clust
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         rows = hinted_sample(hints, _SAMPLE)
-        unit = _whitened(points, points[rows])
         some = named and Named(named.cosines[rows], named.fit[rows])
-        found = _probabilities(points[rows], unit[rows], hints[rows], some, n_clusters)
+        guesses = _first_guesses(points[rows], hints[rows], some, n_clusters)
+        unit = _whitened(points, points[rows], _shares(guesses))
+        found = _probabilities(unit[rows], guesses, hints[rows], some, n_clusters)
     sureness, clusters = torch.empty(len(hints)), torch.empty_like(hints)
     own = torch.empty(len(hints))  # the data's probability for the item's hint
     rest = torch.ones(len(hints), dtype=torch.bool).index_fill(0, rows, False).nonzero()[:, 0]
@@ -67,6 +71,18 @@ def guided_partition(points: Tensor, hints: Tensor, named: Named | None, n_clust
     is_hinted = hints != NONE
     favoured = clusters.where(is_hinted & (own < _DISPUTED) & (clusters != hints), NONE)
     return Guided(hints.where(is_hinted, clusters), sureness.masked_fill(is_hinted, 1), favoured)
+
+
+def steadied(clusters: Tensor, fixed: Tensor, hints: Tensor, n_clusters: int) -> Tensor:
+    """Where hints only confirm a model's `fixed` clusters, its borders stand: it knows them better.
+
+    An item still changes class in a direction in which a hint has.
+    """
+    fixed = renumbered_like(fixed, clusters, n_clusters)
+    if (fixed == clusters).float().mean() < _CONFIRMED:
+        return clusters
+    changes = fixed * n_clusters + clusters
+    return clusters.where(torch.isin(changes, changes[hints != NONE]), fixed)
 
 
 def hinted_sample(hints: Tensor, most: int) -> Tensor:
@@ -89,21 +105,41 @@ def _first_hints(hints: Tensor) -> Tensor:
     return hints.index_fill(0, places.argsort(stable=True)[most:], NONE)
 
 
-def _whitened(points: Tensor, sample: Tensor) -> Tensor:
-    centre = sample.mean(0)
-    variances, axes = principal_axes(sample - centre, _DIM)
+def _n_known(hints: Tensor, named: Named | None) -> int:
+    return named.cosines.shape[1] if named else int(hints.max()) + 1
+
+
+def _first_guesses(points: Tensor, hints: Tensor, named: Named | None, n_clusters: int) -> Tensor:
+    """A rough partition: by the best name or the nearest hint, if they cover all classes."""
+    if _n_known(hints, named) < n_clusters:
+        return sampled_partition(F.normalize(points), n_clusters)
+    if named:
+        return named.cosines.argmax(1)
+    return hints[hints != NONE][nearest(points, points[hints != NONE], 1)[1][:, 0]]
+
+
+def _shares(guesses: Tensor) -> Tensor:
+    """[N, 1] weights under which the classes count alike.
+
+    Around the plain mean, a class that holds most items would scatter in all directions.
+    """
+    return F.normalize(1 / (guesses.bincount()[guesses, None] + _FEW), 1, 0)
+
+
+def _whitened(points: Tensor, sample: Tensor, shares: Tensor) -> Tensor:
+    centre = (shares * sample).sum(0)
+    variances, axes = principal_axes((sample - centre) * (len(shares) * shares).sqrt(), _DIM)
     weight = axes / (variances + 1e-3 * variances[0] + 1e-12) ** _WHITENING
     return in_chunks(lambda rows: F.normalize((rows - centre) @ weight), len(weight), points)
 
 
 def _probabilities(
-    points: Tensor, unit: Tensor, hints: Tensor, named: Named | None, n_clusters: int
+    unit: Tensor, guesses: Tensor, hints: Tensor, named: Named | None, n_clusters: int
 ) -> Tensor:
     """[N, classes]. For a hinted item, what the data says without its own hint."""
     words = unit.new_zeros(len(unit), n_clusters)
-    n_known = int(hints.max()) + 1
+    n_known, shares = _n_known(hints, named), _shares(guesses)
     if named is not None:
-        n_known = named.cosines.shape[1]
         words[:, :n_known] = _NAME * (named.cosines - named.cosines.amax(1, keepdim=True))
     if len(unit) < 3 or n_clusters == 1:  # too few to learn from each other
         return words.softmax(1)
@@ -114,23 +150,11 @@ def _probabilities(
     if n_known < n_clusters:
         known = hints
         if named is not None:
-            guesses = named.cosines.argmax(1).where(named.fit > 0.5, NONE)
-            known = hints.where(hints != NONE, guesses)
-        found = sampled_partition(F.normalize(points), n_clusters)
-        seeds = hints.where(hints != NONE, _cores(unit, found, known, n_known, n_clusters))
+            known = hints.where(hints != NONE, named.cosines.argmax(1).where(named.fit > 0.5, NONE))
+        seeds = hints.where(hints != NONE, _cores(unit, guesses, known, n_known, n_clusters))
         if named is not None:  # "none of these" is as likely as the best name where none fits
             words[:, n_known:] = -named.fit.logit(1e-3)[:, None]
-
-    def solved(seeds: Tensor, fixed: Tensor) -> Tensor:
-        return _refined(unit, graph, words + _hint_evidence(unit, seeds, n_clusters), fixed)
-
-    probs = solved(seeds, hints)
-    # A hint that the data disputes must not drag other items along, unless it is its class's last.
-    is_disputed = (hints != NONE) & (probs.gather(1, hints[:, None].clamp_min(0))[:, 0] < _DISPUTED)
-    is_disputed &= torch.isin(hints, seeds[~is_disputed])
-    if is_disputed.any():
-        probs = solved(seeds.masked_fill(is_disputed, NONE), hints.masked_fill(is_disputed, NONE))
-    return probs
+    return _refined(unit, graph, words + _hint_evidence(unit, shares, seeds, n_clusters), hints)
 
 
 def _cores(unit: Tensor, found: Tensor, known: Tensor, n_known: int, n_clusters: int) -> Tensor:
@@ -154,14 +178,14 @@ def _cores(unit: Tensor, found: Tensor, known: Tensor, n_known: int, n_clusters:
     return classes[found].where(is_central & is_clear[found], NONE)
 
 
-def _hint_evidence(unit: Tensor, hints: Tensor, n_clusters: int) -> Tensor:
+def _hint_evidence(unit: Tensor, shares: Tensor, hints: Tensor, n_clusters: int) -> Tensor:
     """Kernel ridge regression on the hints. Unlike a mean, it lets a class have several forms."""
     hints = _first_hints(hints)
     if not len(rows := (hints != NONE).nonzero()[:, 0]):
         return unit.new_zeros(len(unit), n_clusters)
     targets = F.one_hot(hints[rows], n_clusters) - 1 / n_clusters
     kernel = (unit @ unit[rows].T - 1).exp()
-    kernel -= kernel.mean(0)  # a hint that lies near everything gains nothing by it
+    kernel -= shares.T @ kernel  # a hint that lies near all classes gains nothing by it
     inverse = torch.linalg.inv(kernel[rows] + _RIDGE * torch.eye(len(rows)))
     weights = inverse @ targets
     scores: Tensor = kernel @ weights

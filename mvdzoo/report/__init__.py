@@ -5,6 +5,7 @@ from mvdzoo.report.page import write_report
 from mvdzoo.report.plots import (
     plot_losses,
     plot_map,
+    plot_markers,
     reconstructions,
     samples,
     style_swaps,
@@ -15,6 +16,7 @@ __all__ = [
     "apply_names",
     "plot_losses",
     "plot_map",
+    "plot_markers",
     "reconstructions",
     "samples",
     "style_swaps",

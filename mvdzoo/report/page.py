@@ -1,7 +1,6 @@
 """`write_report`: the findings and the files in `assets/`, as one page."""
 
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
@@ -55,7 +54,7 @@ def write_report(
         n_clusters, names, hints: As in `model.cluster`.
         words: As in `model.describe`.
         losses, held_out: The entries of these names in a run's `training.json`.
-        source: The folder or file that `data` was read from, if `data` is not that path.
+        source: The folder or file that `data` was read from, if `data` does not know it.
         features: `fit` passes those that it kept, to spare the encoder's pass.
         fitted_with: `fit` passes its hints, so that the page saves them with any new ones.
     """
@@ -87,7 +86,7 @@ def write_report(
     listed = [column if isinstance(column, list | tuple) else None for column in columns.values()]
     pairs = zip(entries.item.tolist(), entries.view.tolist(), strict=True)
     raw = [(column := listed[view]) and column[item] for item, view in pairs]
-    locations = Locations(raw, data if isinstance(data, str | os.PathLike) else source)
+    locations = Locations(raw, source or dataset.source)
     are_pictures = [
         view in inputs.columns and isinstance(model.config.view(view), PictureView)
         for view in columns

@@ -12,11 +12,14 @@ from torch.nn import functional as F
 from mvdzoo.assignment import assign
 from mvdzoo.data import MultiViewDataset, read_dataset
 from mvdzoo.data.inputs import Inputs
+from mvdzoo.description import checked_clusters, score_views
 from mvdzoo.extras import require_extra
 from mvdzoo.generation import targets
 from mvdzoo.grids import grid
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.report.map import map_coordinates, spread_evenly
+from mvdzoo.report.markers import heat_columns
+from mvdzoo.survey import Survey
 from mvdzoo.views.picture import PictureView
 
 if TYPE_CHECKING:
@@ -111,6 +114,36 @@ def plot_map(model: MultiViewDisentangler, data: Any) -> "Figure":
     x, y = map_coordinates(F.normalize(encoding.consistent).cpu()).T
     axes.scatter(x, y, s=9, c=colours, cmap="tab20", vmin=0, vmax=19, linewidths=0)
     axes.set_axis_off()
+    return figure
+
+
+def plot_markers(model: MultiViewDisentangler, data: Any, clusters: Any = None) -> "Figure":
+    """For each view of feature vectors, a heat map of the clusters' markers' effect sizes."""
+    if not model.config.vector_views:
+        raise ValueError("A heat map needs feature vectors. For photos and text, use `describe`.")
+    survey = Survey(model, data)
+    ids, count = checked_clusters(
+        model.cluster(data) if clusters is None else clusters, len(survey)
+    )
+    views = {
+        v: scores for v, scores in score_views(survey, ids, count).items() if not scores.are_words
+    }
+    marked = {view: heat_columns(scores) for view, scores in views.items()}
+    height = 1.2 + 0.17 * max(map(len, marked.values()), default=0)
+    figure = _figure(1 + len(views) * (1.6 + 0.3 * count), max(3, height))
+    for place, (view, scores) in enumerate(views.items(), 1):
+        axes, columns = figure.add_subplot(1, len(views), place), marked[view]
+        cells = axes.pcolormesh(scores.values[:, columns].T.numpy(), cmap="RdBu_r", vmin=-3, vmax=3)
+        axes.set_title(view, parse_math=False)
+        axes.set_xticks(np.arange(count) + 0.5, [str(i) for i in range(count)])
+        names = [scores.terms[column] for column in columns]
+        axes.set_yticks(np.arange(len(names)) + 0.5, names, fontsize=8, parse_math=False)
+        axes.set_xlabel("cluster")
+        axes.invert_yaxis()
+        if place == len(views):
+            figure.colorbar(
+                cells, ax=axes, extend="both", label="effect size, against the other items"
+            )
     return figure
 
 

@@ -55,7 +55,7 @@ function GroupsTab() {
   return html`
     <h2>${count(filledGroups.length, "group")} of similar items</h2>
     <p class="lead">
-      Each shows its most typical items. Open one to see them all and move any that are wrong, or give it a name.
+      Each shows its most typical items. Give it a name, or open it to move items that are wrong.
       ${empty > 0 && ` No item fell in ${count(empty, "more group")}.`}
     </p>
     <${Paged} list=${largestFirst} size=${120} label="groups" page=${state.place.page ?? 0}

@@ -64,7 +64,7 @@ function ItemsTab() {
         <${CsvButton} name="items" list=${found} />
       </div>
     </div>
-    ${group !== undefined && html`<${Suggestions} group=${group} /><${ColumnMarkers} group=${group} most=${12} />`}
+    ${group !== undefined && html`<${Suggestions} group=${group} /><${ColumnMarkers} group=${group} most=${8} />`}
     <div class="controls">
       ${choice("Group", "group", group ?? "", [
         ["", "All groups"],

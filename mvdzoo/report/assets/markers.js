@@ -2,7 +2,7 @@
 
 const FULL_EFFECT = 3; // the colours end at groups that hardly overlap
 const tableOf = (view) => report.tables.find((table) => table.view === view);
-const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(1)}`;
+const signed = (value) => `${value <= -0.05 ? "−" : "+"}${Math.abs(value).toFixed(1)}`;
 
 /** An unnamed group with its suggestion, for lists from which to choose. */
 function hintedTitle(group) {
