@@ -57,11 +57,12 @@ def with_text(codes: Tensor, has_pictures: Tensor, text: Batch) -> Tensor:
 
 def _meaning(vectors: Tensor, emphasis: Tensor) -> Tensor:
     """Pictures were multiplied by the emphasis, so text is divided by it."""
-    return F.normalize(vectors @ _inverse(emphasis, emphasis._version))
+    return F.normalize(vectors @ _inverse(emphasis, float(emphasis.float().sum())))
 
 
 @lru_cache(maxsize=2)
-def _inverse(emphasis: Tensor, version: int) -> Tensor:
+def _inverse(emphasis: Tensor, checksum: float) -> Tensor:
+    """Solved again when the emphasis is another, or has been changed."""
     matrix = emphasis.detach().float()
     ridge = _RIDGE * torch.eye(DIM, device=matrix.device)
     return torch.linalg.solve(matrix @ matrix.T + ridge, matrix)  # type: ignore[no-any-return]

@@ -27,9 +27,9 @@ _OTHERS = ("picture", "vector")
 _BORDER, _SOFTNESS = 0.04, 0.008  # the best match of present things is near 0.09, of absent 0.01
 _UNRELATED, _WORDING_WEIGHT = 0.35, 0.15  # unrelated wordings reach that; an equal one adds 0.1
 _LIKE_HALF, _LIKE_SOFTNESS = 0.055, 0.04  # a photo's own text then equals its own catalogue photo
-_POOL = 100  # a larger one reranks no better
-_LINKS, _LINK_SHARPNESS = 8, 5.0  # with more or flatter links, other products get a share
-_SPREAD, _SEED_SHARPNESS = 0.8, 5.0  # more spread or flatter seeds displace the best match
+# The reranking's, chosen on Grocery's training photos. Nearby values do within a point.
+_POOL, _LINKS, _LINK_SHARPNESS, _SPREAD, _SEED_SHARPNESS = 60, 10, 5.0, 0.9, 8.0
+_COLOUR_GAIN = 2  # the candidates are of one kind already, so colour tells them apart
 
 
 class Nearest(Protocol):
@@ -105,7 +105,9 @@ class Queries:
         views = lookup.views(ids)
         cosines = _best(views, _OTHERS, code[0])
         if pool:
-            cosines[:pool] = _diffused(cosines[:pool], unpack(own[0].code for own in views[:pool]))
+            candidates = unpack(own[0].code for own in views[:pool])
+            candidates[:, self.network.projection.parts.span("colour")] *= _COLOUR_GAIN
+            cosines[:pool] = _diffused(cosines[:pool], F.normalize(candidates))
         matches = cosines * self._scale()[0] + offset
         if has_text:
             said = _WORDING_WEIGHT * (_best(views, [TEXT], wording[0]) - _UNRELATED)

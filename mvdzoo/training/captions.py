@@ -130,7 +130,8 @@ def _pairs(training: "Training", items: Tensor) -> _Pairs:
 
 def _captions(texts: Mapping[str, Text], item: int) -> list[str]:
     whole = [text[item] for text in texts.values() if text[item] is not None]
-    return list(dict.fromkeys([*whole, *(part for text in whole for part in sentences(text))]))
+    parts = Text(part for text in whole for part in sentences(text))
+    return list(dict.fromkeys([*whole, *filter(None, parts)]))
 
 
 def _learn(pairs: _Pairs) -> Tensor:

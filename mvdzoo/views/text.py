@@ -19,7 +19,7 @@ _HIDDEN = re.compile(r"<!--.*?(?:-->|$)|<(script|style)\b.*?(?:</\1\s*>|$)", re.
 _BREAK = re.compile(r"</?(?:br|p|div|li|[ou]l|d[dlt]|h[1-6r]|tr|table)\b[^<>]*>", re.I)
 _CELL = re.compile(r"</t[dh]\s*>", re.I)
 # Only a name with attributes is a tag, so "fits <5 kg, >2 years" stays whole.
-_TAG = re.compile(r"</?[a-z][a-z0-9:-]*(?:\s[^<>=]*=[^<>]*)?\s*/?>", re.I)
+_TAG = re.compile(r"</?[a-z][a-z0-9:-]*(?:\s[^<>=]*=[^<>]*|\s*/?)>", re.I)
 # Not after "J.", "Dr." or before a number, as in "approx. 5".
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)\s(?!\d)|[\n•。]")
 _LETTER = re.compile(r"[^\W_]")
@@ -104,9 +104,9 @@ def _checked(entry: Any, index: int) -> str | None:
         if str(entry) in ("None", "nan", "<NA>"):  # the last two are pandas' empty cells
             return None
         raise TypeError(f"Text takes strings and None, and item {index} is {entry!r:.60}.")
-    if len(entry) > MAX_CHARACTERS:
+    if len(shown := plain(entry)) > MAX_CHARACTERS:
         raise ValueError(
-            f"The text of item {index} has {len(entry):,} characters; the limit is "
+            f"The text of item {index} has {len(shown):,} characters; the limit is "
             f"{MAX_CHARACTERS:,}. Make each of its sections an item."
         )
-    return str(entry) if _LETTER.search(plain(entry)) else None
+    return str(entry) if _LETTER.search(shown) else None
