@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from mvdzoo.config import MAX_VIEWS
+from mvdzoo.views.column import TypedColumn, holds_vectors
 from mvdzoo.views.picture_arrays import ARRAY_TYPES, Array
 from mvdzoo.views.picture_files import (
     UnreadablePictureError,
@@ -17,9 +18,8 @@ from mvdzoo.views.picture_files import (
     read_picture,
 )
 from mvdzoo.views.text import Text
-from mvdzoo.views.vector import Vectors
 
-Column = Array | Vectors | Text | Sequence[Any]  # one view's raw entry for each item
+Column = Array | TypedColumn | Sequence[Any]  # one view's raw entry for each item
 # How the views meet a model's: by name; by position; as interchangeable poses; or as one
 # picture that is the model's first view.
 Naming = Literal["named", "ordered", "poses", "single"]
@@ -63,14 +63,14 @@ class MultiViewDataset:
 
     @property
     def has_vectors(self) -> bool:
-        return any(isinstance(column, Vectors) for column in self.views.values())
+        return any(map(holds_vectors, self.views.values()))
 
     def rows(self) -> Iterator[Row]:
         """The table of item, view, path and label. A picture in memory has no path."""
         for index, item in enumerate(self.ids):
             for view, column in self.views.items():
                 if (entry := column[index]) is not None:
-                    is_file = isinstance(entry, str | Path) and not isinstance(column, Text)
+                    is_file = isinstance(entry, str | Path) and not isinstance(column, TypedColumn)
                     path = Path(str(entry)) if is_file else None
                     yield Row(item, view, path, self.labels[index] if self.labels else None)
 
@@ -91,7 +91,7 @@ class MultiViewDataset:
             if isinstance(column, list)
         }
         for view, column in self.views.items():
-            if isinstance(column, Vectors | Text):
+            if isinstance(column, TypedColumn):
                 gaps[view] = [self.ids[row] for row in (~column.present).nonzero()[0]]
         return {view: items for view, items in gaps.items() if items}
 
@@ -148,7 +148,7 @@ class MultiViewDataset:
 
 
 def take(column: Column, indices: Sequence[int]) -> Column:
-    if isinstance(column, (*ARRAY_TYPES, Vectors, Text)):
+    if isinstance(column, (*ARRAY_TYPES, TypedColumn)):
         return column[list(indices)]
     return [column[index] for index in indices]
 

@@ -31,8 +31,8 @@ from mvdzoo.training.run import Run, process_group
 from mvdzoo.training.state import Training
 from mvdzoo.training.store import PictureStore
 from mvdzoo.training.vectors import fit_vectors
+from mvdzoo.views.column import TypedColumn
 from mvdzoo.views.text import Text
-from mvdzoo.views.vector import Vectors
 
 logger = logging.getLogger("mvdzoo")
 _FEWEST_ITEMS = 4  # two to learn from, and two to set the limit of familiarity
@@ -156,7 +156,7 @@ def _fit_vectors(
             "Leave out base, recipe, train_backbone, balanced, size and draw_size."
         )
     if request.backbone and all(
-        isinstance(column, Vectors | Text) for column in dataset.views.values()
+        isinstance(column, TypedColumn) for column in dataset.views.values()
     ):
         raise ValueError("A backbone reads pictures, and this data has none. Leave out backbone.")
     if (guidance := request.guidance) and guidance.are_words:

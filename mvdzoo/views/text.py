@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from mvdzoo.config import View
+from mvdzoo.views.column import TypedColumn
 
 DIM = 768  # of SigLIP's vectors
 MAX_CHARACTERS = 100_000  # of one item's text: about a minute of one CPU
@@ -25,36 +25,35 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[A-Z][a-z]\.)\s(?!\d)
 _LETTER = re.compile(r"[^\W_]")
 
 
-class Text(Sequence[Any]):
+class Text(TypedColumn, Sequence[Any]):
     """Marks strings as text, since a bare `str` is a path.
 
     It takes one string, or one entry per item: a string, a list of them (several captions, which
     become the lines of one text), or None. NaN and text without a word count as missing too.
     """
 
+    as_vectors = False
+
     def __init__(self, texts: str | Iterable[Any]) -> None:
         if isinstance(texts, Mapping | bytes) or hasattr(texts, "columns"):
             raise TypeError(f"Text takes a string or a list of them, not {type(texts).__name__}.")
         entries = [texts] if isinstance(texts, str) else texts
         self._entries = [_checked(entry, index) for index, entry in enumerate(entries)]
+        self.present = np.array([entry is not None for entry in self._entries], bool)
 
-    @property
-    def present(self) -> NDArray[np.bool_]:
-        return np.array([entry is not None for entry in self._entries], bool)
-
-    def __len__(self) -> int:
-        return len(self._entries)
+    def view(self, name: str) -> View:
+        return TextView(name)
 
     def __iter__(self) -> Iterator[str | None]:
         return iter(self._entries)
 
     def __getitem__(self, rows: Any) -> Any:
-        """Some items, by a slice or a list of indices; or one item's string, None if missing."""
         if isinstance(rows, int | np.integer):
             return self._entries[rows]
         chosen = Text([])
         entries = self._entries
         chosen._entries = entries[rows] if isinstance(rows, slice) else [entries[i] for i in rows]
+        chosen.present = self.present[rows if isinstance(rows, slice) else list(rows)]
         return chosen
 
     def __repr__(self) -> str:

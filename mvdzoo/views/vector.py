@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mvdzoo.config import View
 from mvdzoo.fields import require_int
+from mvdzoo.views.column import TypedColumn
 
 MAX_COLUMNS = 1_000_000
 
@@ -21,7 +22,7 @@ def is_sparse(matrix: Any) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Vectors:
+class Vectors(TypedColumn):
     """One view's column in a data set: a row per item. NaN is a missing cell, or row."""
 
     matrix: Any  # a NumPy array, or a SciPy CSR matrix
@@ -45,11 +46,10 @@ class Vectors:
     def shape(self) -> tuple[int, int]:
         return len(self), self.matrix.shape[1]
 
-    def __len__(self) -> int:
-        return len(self.present)
+    def view(self, name: str) -> View:
+        return VectorView(name, self.shape[1], self.names)
 
     def __getitem__(self, rows: Any) -> Any:
-        """Some items; or one item's vector, which is None if it is missing."""
         if isinstance(rows, int | np.integer):
             return self[[rows]].dense()[0] if self.present[rows] else None
         return replace(self, matrix=self.matrix[rows], present=self.present[rows])

@@ -8,6 +8,7 @@ from mvdzoo.config import ModelConfig
 from mvdzoo.data.dataset import SINGLE_VIEW, MultiViewDataset, Naming, common_length
 from mvdzoo.data.readers.joining import Piece, join
 from mvdzoo.data.readers.tables import NO_OPTIONS, TableOptions, is_table, view_name
+from mvdzoo.views.column import TypedColumn, holds_vectors
 from mvdzoo.views.picture import picture_column
 from mvdzoo.views.text import Text
 from mvdzoo.views.vector import Vectors, is_sparse
@@ -16,7 +17,7 @@ _MOST_LISTED_VIEWS = 32  # a longer list of 2-D arrays is one of grey pictures
 
 
 def read_memory(source: Any, options: TableOptions) -> MultiViewDataset:
-    if _holds_vectors(source):
+    if _has_vectors(source):
         return read_vectors(source, options=options)
     given, naming = by_view(source)
     views: dict[str, Any] = {name: picture_column(batch) for name, batch in given.items()}
@@ -49,13 +50,13 @@ def read_vectors(
     return read_among_arrays(pieces, naming, options, check=config is None)
 
 
-def _holds_vectors(source: Any) -> bool:
+def _has_vectors(source: Any) -> bool:
     if isinstance(source, Mapping):
         return any(is_table(view) or _is_matrix(view) for view in source.values())
     views = source if isinstance(source, list | tuple) else [source]
     if len(views) > _MOST_LISTED_VIEWS:
         return False
-    if any(is_table(view) or is_sparse(view) for view in views):
+    if any(is_table(view) or is_sparse(view) or holds_vectors(view) for view in views):
         return True
     arrays = [view for view in views if hasattr(view, "dtype") and view.ndim == 2]
     if not arrays or len(arrays) < len(views):
@@ -90,6 +91,8 @@ def _vectors_by_view(source: Any, config: ModelConfig | None) -> tuple[dict[str,
 def _column(view: Any, name: str, config: ModelConfig | None) -> Any:
     if config is not None:
         return config.view(config.own_name(name)).column(view)
+    if isinstance(view, TypedColumn):
+        return view
     return Vectors.of(view, name) if _is_matrix(view) else picture_column(view)
 
 
@@ -99,7 +102,9 @@ def _is_batch(entry: Any) -> bool:
 
 def _is_listed_view(entry: Any) -> bool:
     """As against one item's vector or picture."""
-    if isinstance(entry, list | tuple | Text):
+    if isinstance(entry, TypedColumn):
+        return True
+    if isinstance(entry, list | tuple):
         return not any(isinstance(value, int | float) for value in entry[:1])
     return entry is None or getattr(entry, "ndim", 0) >= 2 or is_table(entry)
 
@@ -109,7 +114,7 @@ def _is_matrix(view: Any) -> bool:
         row = next((row for row in view if row is not None), None)
         is_row = isinstance(row, list | tuple) and any(isinstance(v, int | float) for v in row[:1])
         return is_row or getattr(row, "ndim", 0) == 1
-    return isinstance(view, Vectors) or getattr(view, "ndim", 0) == 2
+    return holds_vectors(view) or getattr(view, "ndim", 0) == 2
 
 
 def _is_like_a_picture(array: Any) -> bool:

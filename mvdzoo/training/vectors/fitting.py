@@ -5,7 +5,7 @@ import operator
 
 import torch
 
-from mvdzoo.config import ModelConfig, View
+from mvdzoo.config import ModelConfig
 from mvdzoo.data import MultiViewDataset
 from mvdzoo.encoders.kernel import frozen_backbone
 from mvdzoo.guidance import Guidance
@@ -16,8 +16,7 @@ from mvdzoo.training.run import Run
 from mvdzoo.training.vectors.consistent import fit_consistent
 from mvdzoo.training.vectors.sample import sample_views
 from mvdzoo.training.vectors.specific import fit_specific
-from mvdzoo.views.text import Text, TextView
-from mvdzoo.views.vector import Vectors, VectorView
+from mvdzoo.views.column import TypedColumn
 
 logger = logging.getLogger("mvdzoo")
 MAX_CLUSTERS, MAX_VIEWS = 1000, 32  # the shared space takes time cubic in their product
@@ -65,12 +64,7 @@ def fit_vectors(
 
 def _plan(dataset: MultiViewDataset, backbone: str | None) -> ModelConfig:
     """The views, and the backbone if any are photos. The fit decides the rest."""
-    views: dict[str, View] = {
-        name: VectorView(name, column.shape[1], column.names)
-        for name, column in dataset.views.items()
-        if isinstance(column, Vectors)
-    }
-    views |= {name: TextView(name) for name, x in dataset.views.items() if isinstance(x, Text)}
+    views = {name: x.view(name) for name, x in dataset.views.items() if isinstance(x, TypedColumn)}
     if len(views) == len(dataset.views):
         return ModelConfig(tuple(views[name] for name in dataset.views))
     columns = {name: column for name, column in dataset.views.items() if name not in views}

@@ -14,8 +14,8 @@ from mvdzoo.data.dataset import MultiViewDataset
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.encoders.base import PictureEncoder
 from mvdzoo.encoders.kernel import as_rows
+from mvdzoo.views.column import TypedColumn
 from mvdzoo.views.pixels import resize
-from mvdzoo.views.text import Text
 from mvdzoo.views.vector import Vectors, is_sparse
 
 MOST_ITEMS = 8000  # eight for each landmark
@@ -54,7 +54,7 @@ def sample_views(
             raise ValueError(f"Fewer than two items have the view {name!r}. Leave it out.")
         if isinstance(column, Vectors):
             rows = targets = _by_density(column.existing())
-        elif isinstance(column, Text):
+        elif isinstance(column, TypedColumn):
             rows = targets = config.view(name).prepare(column, device).cpu().numpy()
         else:
             only = MultiViewDataset(sample.ids, {name: column}).subset(has.nonzero()[0].tolist())
