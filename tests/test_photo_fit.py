@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 import safetensors.torch
 import torch
-from helpers import ROOT
+from helpers import ROOT, python
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -86,9 +86,14 @@ def test_views_that_share_only_a_layout_meet_there():
 
 def test_pairs_that_share_nothing_are_not_reported_as_found():
     torch.manual_seed(0)
-    choice, found = choose(sample_of(torch.randn(2 * ITEMS, 2, DIM)), UNTRAINED, PARTS)
-    assert not choice.factors
-    assert found.recall < 20  # chance is 5
+    fits = [choose(sample_of(torch.randn(2 * ITEMS, 2, DIM)), UNTRAINED, PARTS) for _ in range(8)]
+    assert sum(bool(choice.factors) for choice, _ in fits) <= 2  # two standard errors let some pass
+    assert sum(found.recall for _, found in fits) / len(fits) < 10  # chance is 5
+
+
+def test_identical_pictures_give_a_finite_map():
+    same = sample_of(torch.ones(ITEMS, 2, DIM), torch.ones(ITEMS, 2, cells.COUNT, WIDTH))
+    assert learnt(same).weight.isfinite().all()
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)
@@ -169,6 +174,27 @@ def test_a_backbone_is_put_back_if_held_out_pairs_lose_and_left_if_time_is_short
         record = json.loads((tmp_path / outcome / "training.json").read_text())
         assert record["held_out"]["backbone"] == outcome
         assert not any("towers" in name for name in model.saved_state())
+
+
+@pytest.mark.backbone
+def test_two_processes_each_encode_half_and_end_with_one_model(tmp_path):
+    torch.save(shapes(12), tmp_path / "views.pt")
+    script = tmp_path / "train.py"
+    script.write_text(f"""
+import os, torch
+from mvdzoo.encoders.pretrained import PhotoEncoder
+from mvdzoo.training import fit
+see, counts = PhotoEncoder.with_cells, []
+PhotoEncoder.with_cells = lambda encoder, x: counts.append(len(x)) or see(encoder, x)
+options = dict(backbone="photos-small", size=70, train_backbone=True, effort=0.1, device="cpu")
+model = fit(torch.load("views.pt"), 2, out="run", **options, **{QUIET})
+torch.save((sum(counts), model.fingerprint()), os.environ["RANK"])
+""")
+    launch = ("-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d")
+    python(*launch, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", script, cwd=tmp_path)
+    saved = MultiViewDisentangler.from_pretrained(tmp_path / "run").fingerprint()
+    # Half of the 24 pictures, before and after the backbone is trained.
+    assert torch.load(tmp_path / "0") == torch.load(tmp_path / "1") == (24, saved)
 
 
 def saved_as_files(pictures, folder):

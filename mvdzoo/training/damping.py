@@ -31,11 +31,11 @@ def variation(rows: Tensor, owners: Tensor, count: int, evenness: float) -> Tens
 
     With `evenness`, so much of the differences between items counts too.
     """
-    residuals = rows - (1 - evenness) * group_means(rows, owners)[owners]
+    residuals: Tensor = rows - (1 - evenness) * group_means(rows, owners)[owners]
     # The odd picture out, such as the one studio photo, shows best what a search must bridge.
     residuals = residuals * residuals.norm(dim=1, keepdim=True)
     variances, axes = principal_axes(residuals, count)
-    return (axes * (variances / residuals.square().mean().clamp_min(1e-20)).sqrt()).T
+    return axes.T * (variances / residuals.square().mean().clamp_min(1e-20)).sqrt()[:, None]
 
 
 def damping_weight(earlier: Tensor, *variations: Tensor) -> Tensor:

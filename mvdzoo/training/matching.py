@@ -77,7 +77,7 @@ class Sample:
         ridge = _CHANNEL_RIDGE * variances.mean(1, keepdim=True) + 1e-9
         whitening = axes * (variances + ridge).rsqrt()[:, None]
         agreement, mixes = torch.linalg.eigh(whitening.mT @ (total - within) @ whitening)
-        channels = (whitening @ mixes * agreement.clamp_min(0).sqrt()[:, None]).flip(2)
+        channels: Tensor = (whitening @ mixes * agreement.clamp_min(0).sqrt()[:, None]).flip(2)
         return channels[..., :CHANNELS]
 
 
@@ -166,7 +166,7 @@ class Fold:
         self.start = Map(scale, bias, weight, channels)
 
     def _spread(self, rows: Tensor) -> Tensor:
-        return self.sample.centred(rows[self.seen], self.seen).norm().clamp_min(1e-6)
+        return self.sample.centred(rows[self.seen], self.seen).square().sum().sqrt().clamp_min(1e-6)
 
     def maps(self, evenness: float, *ridges: float) -> Iterator[Map]:
         sample, start = self.sample, self.start

@@ -87,7 +87,7 @@ class PictureStore:
 
     def _blocks(self, processes: int = 1) -> Iterator[Tensor]:
         size = processes * rows_at_once(math.prod(self._shape), _CPU)
-        return iter(torch.arange(self.n_pictures).split(size))
+        yield from torch.arange(self.n_pictures).split(size)
 
     def _read(self, slots: Tensor) -> Tensor:
         config, (items, views) = self.inputs.config, self._places[slots].T
