@@ -82,7 +82,8 @@ def test_where_in_and_stored_items(model, images, labels, tmp_path):
     wanted = {str(row) for row in range(0, 60, 3) if labels[row] in (1, 7)}
     _, ids = gallery.search(images[:2], 60, where={"label": [1, "7"], "shade": "red"})
     assert set(ids[0]) == set(ids[1]) == wanted
-    assert gallery.search(images[:2], where={"label": "shoes"})[1] == [[], []]
+    for nothing in ("shoes", []):
+        assert gallery.search(images[:2], where={"label": nothing})[1] == [[], []]
     with pytest.raises(ValueError, match="no column 'colour'"):
         gallery.search(images[:1], where={"colour": "red"})
     assert ("4" in gallery, 4 in gallery, "60" in gallery) == (True, True, False)
@@ -291,7 +292,9 @@ def test_the_index_of_a_large_gallery_agrees_with_exact_search(
             assert np.mean([np.isin(*pair) for pair in zip(ours[1], exact[1], strict=True)]) > 0.97
             assert_close(ours[0][:, 0], exact[0][:, 0])
         with closing(sqlite3.connect(tmp_path / "g")) as database:
-            return [size for (size,) in database.execute("SELECT size FROM graphs")]
+            return [
+                size for (size,) in database.execute("SELECT size FROM graphs ORDER BY last_row")
+            ]
 
     for count, expected in {100: [], 330: [250, 80], 370: [250, 80], 620: [250, 250, 120]}.items():
         writer.add(labelled(images, labels, count))

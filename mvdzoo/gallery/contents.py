@@ -4,7 +4,7 @@ import itertools
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -17,7 +17,7 @@ from mvdzoo.gallery import version_1
 from mvdzoo.gallery.graphs import Graphs
 from mvdzoo.gallery.items import Item, unpack
 from mvdzoo.gallery.nearest import Hit, Searcher, best_of
-from mvdzoo.gallery.store import Filter, Store, is_database
+from mvdzoo.gallery.store import Filter, Store, Where, is_database
 
 logger = logging.getLogger("mvdzoo")
 T = TypeVar("T")
@@ -60,15 +60,12 @@ class Contents:
 
     def __init__(self, store: Store | None = None, path: Path | None = None) -> None:
         self._lock = threading.RLock()
-        self.saved = store or _empty()
-        self._in_saved = Searcher(self.saved)
-        self._bind(self.saved, path)
+        self._searchers: dict[tuple[Store, str], Searcher] = {}
+        self._bind(store or _empty(), path)
 
     def _bind(self, store: Store, path: Path | None) -> None:
-        if store is not self.saved:
-            self._in_saved = Searcher(store)
         self.path, self.saved, self.draft = path, store, _empty()
-        self._in_draft = Searcher(self.draft)
+        self._searchers = {key: x for key, x in self._searchers.items() if x.store is store}
         # The ids that the file no longer speaks for, and whether its item was meant to go.
         self._masked: dict[str, bool] = {}
         with store.transaction():
@@ -97,13 +94,16 @@ class Contents:
         with self.held():
             return ask(self.saved) + ask(self.draft)
 
-    def nearest(self, queries: Tensor, top: int, allowed: Filter, exact: bool) -> list[list[Hit]]:
-        unmasked = allowed._replace(without=self._masked)
-        found = self._in_saved.nearest(queries, top, unmasked, exact)
-        if not self._masked:
-            return found
-        pairs = zip(found, self._in_draft.nearest(queries, top, allowed, exact), strict=True)
-        return [best_of(first + second, top) for first, second in pairs]
+    def nearest(
+        self, where: Where, exact: bool, queries: Tensor, top: int, kinds: Collection[str] = ()
+    ) -> list[list[Hit]]:
+        found: list[list[Hit]] = [[] for _ in range(len(queries))]
+        for store, without in ((self.saved, self._masked), (self.draft, {})):
+            for kind in (kind for kind in store.kinds() if not kinds or kind in kinds):
+                searcher = self._searchers.setdefault((store, kind), Searcher(store, kind))
+                more = searcher.nearest(queries, top, Filter(where, without), exact)
+                found = [best_of(x + y, top) for x, y in zip(found, more, strict=True)]
+        return found
 
     def remove(self, ids: Sequence[str]) -> None:
         self.draft.delete(ids)
@@ -140,9 +140,10 @@ class Contents:
 
     def build_graphs(self) -> None:
         """On a connection of its own, so that this process's searches go on."""
-        builder = Graphs(Store(self.path))
-        while builder.build_next():
-            pass
+        store = Store(self.path)
+        for kind in self.each(Store.kinds):
+            while Graphs(store, kind).build_next():
+                pass
 
     def _commit(self, path: Path) -> None:
         # The file may have been upgraded, moved or put in place since it was opened.

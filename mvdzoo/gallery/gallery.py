@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -22,7 +23,7 @@ from mvdzoo.gallery.incoming import as_texts, describe, source_of
 from mvdzoo.gallery.items import Item, unpack
 from mvdzoo.gallery.matching import Matching
 from mvdzoo.gallery.nearest import Hit
-from mvdzoo.gallery.store import Filter, Store
+from mvdzoo.gallery.store import Store
 from mvdzoo.gallery.syncing import Counts, Update
 from mvdzoo.gallery.text_search import Lookup
 from mvdzoo.model import MultiViewDisentangler
@@ -225,15 +226,15 @@ class Gallery:
         if top < 1:
             raise ValueError(f"top must be at least 1, not {top}.")
         contents, wanted = self._contents, {k: as_texts(v) for k, v in (where or {}).items()}
-
-        def nearest(queries: Tensor, top: int, kinds: Collection[str] = ()) -> list[list[Hit]]:
-            return contents.nearest(queries, top, Filter(wanted, kinds), exact)
-
         with contents.held():
             known = contents.each(Store.columns) if wanted else []
             if unknown := [column for column in wanted if column.casefold() not in known]:
                 raise ValueError(f"There is no column {unknown[0]!r} among {sorted(set(known))}.")
-            lookup = Lookup(nearest, lambda ids: [x.views for x in self._require(ids, codes=True)])
+            lookup = Lookup(
+                partial(contents.nearest, wanted, exact),
+                lambda ids: [item.views for item in self._require(ids, codes=True)],
+                contents.each(Store.kinds),
+            )
             return search(lookup, top)
 
     def _results(self, found: list[list[Hit]]) -> tuple[Tensor, list[list[str]]]:

@@ -1,10 +1,11 @@
 """The approximate index of a large gallery: USearch's HNSW graphs over a bit sketch of each code.
 
-A graph covers a run of rows. Only the last one grows, so adding never rewrites the others.
+A graph covers a run of the codes of one kind. Only the last grows, so adding rewrites no other.
 """
 
 import hashlib
 import secrets
+import sys
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -23,20 +24,20 @@ GRAPH_ROWS = 1 << 16  # at most 26 MB for `photos`, which is what one commit may
 LOOSE_ROWS = 1024  # so many may wait outside the graphs, and are searched exactly
 _FEWEST_BITS = 1024  # narrow codes lie closer together than their own width in bits can tell
 _BUILD_EFFORT = 64  # HNSW's ef: half of USearch's default, since the exact codes decide the order
-_BREADTHS = (192, 1024, 8192)  # neighbours from each graph; the first suits most photos
+_BREADTHS = (96, 1024, 8192)  # neighbours from each graph; the first suits most photos
 _ROWS_AT_ONCE = 48  # about what a photo's ten best need
 
 
 class Graphs:
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, kind: str) -> None:
+        self.store, self.kind = store, kind
         self.last_row = 0
         self._loaded: dict[str, tuple[Any, bytes]] = {}
 
     def refresh(self) -> None:
         """Load the graphs that are new since the last call."""
         listed = self._listed()
-        self._loaded = {t: self._loaded.get(t) or self._load(row) for row, _, t in listed}
+        self._loaded = {t: self._loaded.get(t) or self._load(t) for _, _, t in listed}
         self.last_row = listed[-1][0] if listed else 0
 
     def nearest_first(self, query: Tensor) -> Iterator[dict[int, float]]:
@@ -73,7 +74,7 @@ class Graphs:
                 return False
             replaced, graph, rows = due
             codes = [code for *_, code in self.store.codes(rows, Filter())]
-            centre = self.centre() if self.store["centre"] else _mean(codes)
+            centre = self.centre() if self.store[f"centre of {self.kind}"] else _mean(codes)
         for start in range(0, len(rows), LOOSE_ROWS):
             sketches = _sketch(unpack(codes[start : start + LOOSE_ROWS]) - centre)
             graph = _new_graph(8 * sketches.shape[1]) if graph is None else graph
@@ -82,53 +83,57 @@ class Graphs:
         with self.store.transaction(write=True):
             if (listed, epoch) != (self._listed(), self.store["epoch"]):
                 return False  # another writer came between, and will build in turn
-            self.store["centre"] = centre.numpy().astype("<f4").tobytes()
-            self.store.run("DELETE FROM graphs WHERE last_row = ?", replaced)
+            self.store[f"centre of {self.kind}"] = centre.numpy().astype("<f4").tobytes()
+            self.store.run("DELETE FROM graphs WHERE token = ?", replaced)
             if graph is not None:
-                values = max(rows[-1], replaced), len(graph), secrets.token_hex(8), graph.save()
-                self.store.run("INSERT INTO graphs VALUES (?, ?, ?, ?)", *values)
+                values = secrets.token_hex(8), self.kind, rows[-1], len(graph), graph.save()
+                self.store.run("INSERT INTO graphs VALUES (?, ?, ?, ?, ?)", *values)
         return True
 
     def numbers_after(self, row: int) -> int:
-        count = "SELECT count(*) FROM views WHERE row > ?"
-        return self.store.one(f"SELECT ({count}) * length(code) / 2 FROM codes LIMIT 1", row) or 0
+        dim = self.store.one("SELECT length(code) / 2 FROM codes LIMIT 1") or 0
+        return int(dim * self._count(row, sys.maxsize))
 
-    def _due(self, listed: list[Any]) -> tuple[int, Any, list[int]] | None:
-        """The last row of the graph to replace, the graph to add to, and the rows to add."""
-        after, size = 0, GRAPH_ROWS
-        count = "SELECT count(*) FROM views WHERE row > ? AND row <= ?"
-        for last_row, size, _ in listed:
-            if 2 * (left := self.store.one(count, after, last_row)) < size:
-                return last_row, None, self.store.rows(Filter(), after, left)
+    def _due(self, listed: list[Any]) -> tuple[str | None, Any, list[int]] | None:
+        """The token of the graph to replace, the graph to add to, and the rows to add."""
+        after = 0
+        for last_row, size, token in listed:
+            if 2 * (left := self._count(after, last_row)) < size:
+                return token, None, self.store.rows(self.kind, {}, after, left)
             after = last_row
         if not listed and self.numbers_after(0) < EXACT_NUMBERS:
             return None
-        loose = self.store.rows(Filter(), after, GRAPH_ROWS)
-        if len(loose) < LOOSE_ROWS:
+        if len(loose := self.store.rows(self.kind, {}, after, GRAPH_ROWS)) < LOOSE_ROWS:
             return None
-        if size == GRAPH_ROWS:
-            return 0, None, loose
-        graph = _new_graph(8)
-        graph.load(self._saved(after))
-        return after, graph, loose[: GRAPH_ROWS - size]
+        if not listed or size == GRAPH_ROWS:
+            return None, None, loose
+        graph = _new_graph()
+        graph.load(self._saved(token))
+        return token, graph, loose[: GRAPH_ROWS - size]
+
+    def _count(self, after: int, last_row: int) -> int:
+        select = "SELECT count(*) FROM views WHERE kind = ? AND row > ? AND row <= ?"
+        return int(self.store.one(select, self.kind, after, last_row))
 
     def _listed(self) -> list[Any]:
-        return self.store.run("SELECT last_row, size, token FROM graphs ORDER BY 1").fetchall()
+        select = "SELECT last_row, size, token FROM graphs WHERE kind = ? ORDER BY last_row"
+        return self.store.run(select, self.kind).fetchall()
 
-    def _saved(self, last_row: int) -> bytes:
-        return bytes(self.store.one("SELECT graph FROM graphs WHERE last_row = ?", last_row))
+    def _saved(self, token: str) -> bytes:
+        return bytes(self.store.one("SELECT graph FROM graphs WHERE token = ?", token))
 
-    def _load(self, last_row: int) -> tuple[Any, bytes]:
+    def _load(self, token: str) -> tuple[Any, bytes]:
         """With the bytes that it points into."""
-        graph, saved = _new_graph(8), self._saved(last_row)
+        graph, saved = _new_graph(), self._saved(token)
         graph.view(saved)
         return graph, saved
 
     def centre(self) -> Tensor:
-        return torch.tensor(np.frombuffer(self.store["centre"], "<f4"))
+        return torch.tensor(np.frombuffer(self.store[f"centre of {self.kind}"], "<f4"))
 
 
-def _new_graph(bits: int) -> Any:
+def _new_graph(bits: int = 8) -> Any:
+    """Loading a saved graph sets its width."""
     from usearch.index import Index  # only large galleries need it
 
     return Index(

@@ -60,10 +60,10 @@ def best_of(hits: Iterable[Hit], top: int) -> list[Hit]:
 
 
 class Searcher:
-    """Keeps the graphs, and the codes outside them, from one search to the next."""
+    """Of one kind of code. It keeps the graphs, and the codes outside them, between searches."""
 
-    def __init__(self, store: Store) -> None:
-        self.store, self.graphs = store, graphs.Graphs(store)
+    def __init__(self, store: Store, kind: str) -> None:
+        self.store, self.kind, self.graphs = store, kind, graphs.Graphs(store, kind)
         self._blocks: list[_Block] = []
         self._state: tuple[str, int] | None = None
 
@@ -87,8 +87,9 @@ class Searcher:
         return found
 
     def _leaves_few(self, allowed: Filter) -> bool:
-        is_filter = bool(allowed.where or allowed.kinds)
-        return is_filter and len(self.store.rows(allowed, 0, _FEW)) < _FEW
+        return (
+            bool(allowed.where) and len(self.store.rows(self.kind, allowed.where, 0, _FEW)) < _FEW
+        )
 
     def _through_graphs(self, query: Tensor, top: int, allowed: Filter) -> list[Hit]:
         """None at all if the graphs do not lead to `top` items."""
@@ -98,7 +99,7 @@ class Searcher:
         block = _Block.of(found)
         if len(found) >= most:
             # Sketches barely tell items apart for a query that is far from all, as words are.
-            # The best so far show where to look, which lifts recall for words from 0.91 to 0.98.
+            # The best so far show where to look: at 100,000 codes, recall 0.98 in place of 0.91.
             best = block.codes[top_k(query[None], block.codes, _GUIDES)[1][0]]
             guide = query + F.normalize(best.mean(0) - self.graphs.centre(), dim=0) / 2
             more = self._candidates(guide, top, allowed, math.inf, 2 * most)
@@ -127,19 +128,19 @@ class Searcher:
         if self._state != (state := (self.store["epoch"], indexed)):
             self._state, self._blocks = state, []
         last = int(self._blocks[-1].rows[-1]) if self._blocks else indexed
-        if self.store.rows(Filter(), last, 1):
+        if self.store.rows(self.kind, {}, last, 1):
             if self.store.path and self.graphs.numbers_after(indexed) > 2 * graphs.EXACT_NUMBERS:
                 return self._read(allowed, indexed)  # their graphs are still being built
             self._blocks = [block for block in self._blocks if len(block.rows) == _BLOCK_ROWS]
             last = int(self._blocks[-1].rows[-1]) if self._blocks else indexed
             self._blocks += self._read(Filter(), last)
-        if not allowed.where and not allowed.kinds:
+        if not allowed.where:
             return self._blocks
-        rows = np.array(self.store.rows(allowed, indexed), np.int64)
+        rows = np.array(self.store.rows(self.kind, allowed.where, indexed), np.int64)
         return (block.only(np.isin(block.rows, rows)) for block in self._blocks)
 
     def _read(self, allowed: Filter, after: int) -> Iterator[_Block]:
-        rows = sorted(self.store.rows(allowed, after))
+        rows = self.store.rows(self.kind, allowed.where, after)
         for start in range(0, len(rows), _BLOCK_ROWS):
             yield _Block.of(self.store.codes(rows[start : start + _BLOCK_ROWS], Filter()))
 

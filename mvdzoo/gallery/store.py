@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from mvdzoo.gallery.items import Item, StoredView, stem_of
 
+Where = Mapping[str, Collection[str]]  # for some columns, the values to look for
 GALLERY_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"mvdz", "big")
 _PATIENCE = 600  # seconds. The longest lock is that of replacing a whole large gallery
@@ -34,7 +35,7 @@ _TABLES = {
     "codes": "(row INTEGER PRIMARY KEY, code BLOB)",
     "columns": "(name BLOB PRIMARY KEY) WITHOUT ROWID",
     "tags": "(tag INTEGER, item INTEGER, PRIMARY KEY (tag, item)) WITHOUT ROWID",
-    "graphs": "(last_row INTEGER PRIMARY KEY, size INTEGER, token TEXT, graph BLOB)",
+    "graphs": "(token TEXT PRIMARY KEY, kind TEXT, last_row INTEGER, size INTEGER, graph BLOB)",
 }
 _INDEXED = {"items": ["source"], "views": ["item", "kind", "stem", "digest"], "tags": ["item"]}
 _JOINED = "views JOIN items USING (item)"
@@ -45,7 +46,6 @@ class Filter(NamedTuple):
     """Which codes a search may return."""
 
     where: Mapping[str, Collection[str]] = {}
-    kinds: Collection[str] = ()  # any, if empty
     without: Collection[str] = ()  # ids
 
 
@@ -209,25 +209,27 @@ class Store:
                 each(f"DELETE FROM {table} WHERE item = ?", numbers)
             self["epoch"] = secrets.token_hex(8)
 
-    def rows(self, allowed: Filter, after: int = 0, most: int = -1) -> list[int]:
-        """The rows that have the wanted columns and kinds."""
-        tagged = "".join(
-            f" AND item IN (SELECT item FROM tags WHERE tag IN ({tags}))" for tags in _tags(allowed)
-        )
-        select = f"SELECT row FROM views WHERE row > ? {tagged} {_of_kinds(allowed)} LIMIT ?"
-        return [row for (row,) in self.run(select, after, *allowed.kinds, most)]
+    def kinds(self) -> list[str]:
+        """By a step in the index for each, where DISTINCT would read all of it."""
+        kinds = [""]
+        while kind := self.one("SELECT min(kind) FROM views WHERE kind > ?", kinds[-1]):
+            kinds.append(kind)
+        return kinds[1:]
+
+    def rows(self, kind: str, where: Where, after: int = 0, most: int = -1) -> list[int]:
+        """Of the codes of this kind whose items have these cells."""
+        start = "views WHERE"
+        if where and not after:  # SQLite would else go through all codes of the kind for each tag
+            joined = "tags AS first CROSS JOIN views INDEXED BY views_item USING (item)"
+            start = f"{joined} WHERE first.tag IN ({_tags(where)[0]}) AND"
+        select = f"SELECT row FROM {start} kind = ? AND row > ? {_tagged(where)} LIMIT ?"
+        return sorted(row for (row,) in self.run(select, kind, after, most))
 
     def codes(self, rows: Iterable[int], allowed: Filter) -> list[tuple[int, str, bytes]]:
         """The row, id and code of those that still exist and are allowed."""
-        tagged = "".join(
-            f" AND EXISTS (SELECT 1 FROM tags WHERE tag IN ({tags}) AND tags.item = views.item)"
-            for tags in _tags(allowed)
-        )
         found = self.run(
             f"SELECT row, id, code FROM {_JOINED} CROSS JOIN codes USING (row) "
-            f"WHERE row IN ({','.join(map(str, rows))}) {tagged} {_of_kinds(allowed, '+')} "
-            "ORDER BY row",
-            *allowed.kinds,
+            f"WHERE row IN ({','.join(map(str, rows))}) {_tagged(allowed.where)} ORDER BY row"
         )
         named = ((row, _text(name), code) for row, name, code in found)
         return [entry for entry in named if entry[1] not in allowed.without]
@@ -291,11 +293,10 @@ def _tag(column: str, value: str) -> int:
     return int.from_bytes(digest[:8], "big", signed=True)
 
 
-def _tags(allowed: Filter) -> list[str]:
-    wanted = allowed.where.items()
-    return [",".join(str(_tag(column, value)) for value in values) for column, values in wanted]
+def _tags(where: Where) -> list[str]:
+    return [",".join(str(_tag(name, value)) for value in values) for name, values in where.items()]
 
 
-def _of_kinds(allowed: Filter, prefix: str = "") -> str:
-    """The prefix "+" keeps SQLite from starting at the index of kinds."""
-    return f"AND {prefix}kind IN ({','.join('?' * len(allowed.kinds))})" if allowed.kinds else ""
+def _tagged(where: Where) -> str:
+    exists = "AND EXISTS (SELECT 1 FROM tags WHERE tags.tag IN ({}) AND tags.item = views.item)"
+    return " ".join(map(exists.format, _tags(where)))
