@@ -42,6 +42,7 @@ class Lookup(NamedTuple):
 
     nearest: Nearest
     views: Callable[[list[str]], list[tuple[StoredView, ...]]]  # of ids, with their packed codes
+    kinds: Collection[str]  # that it has codes of
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,7 @@ class Queries:
         return queries
 
     def search(self, lookup: Lookup, top: int) -> list[list[Hit]]:
-        may_have_text = "meaning" in self.network.encoder.parts and len(self.codes) > 0
-        has_text = may_have_text and any(lookup.nearest(self.codes[:1], 1, [TEXT]))
+        has_text = TEXT in lookup.kinds
         if not has_text and not self.words:
             return lookup.nearest(self.codes, top)
         rows = [row for row in range(len(self.codes)) if row not in self.words]
