@@ -41,6 +41,7 @@ def consensus_partitions(spaces: list[Tensor], n_clusters: int) -> Consensus:
 def _merged_pieces(points: Tensor, n_clusters: int) -> Tensor:
     """Many k-means clusters, joined by their directions alone, so that sizes play no part."""
     count = min(_PIECES_PER_CLUSTER * n_clusters + _EXTRA_PIECES, len(points) // 3)
+    pieces: Tensor
     ids, pieces = k_means(points, max(n_clusters, count), 1).unique(return_inverse=True)
     if len(ids) <= n_clusters:
         return pieces

@@ -50,6 +50,7 @@ def warn_of_empty_clusters(clusters: Tensor, n_clusters: int) -> None:
 
 def sampled_partition(unit: Tensor, n_clusters: int) -> Tensor:
     """Of any number of unit vectors. Identical ones count as one, so they stay together."""
+    copy_of: Tensor
     originals, copy_of = _first_copies(unit).unique(return_inverse=True)
     if n_clusters == 1 or len(originals) <= n_clusters:
         return copy_of % n_clusters

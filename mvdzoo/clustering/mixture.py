@@ -42,7 +42,7 @@ def mixture_if_better(incumbent: Tensor, components: Tensor, n_clusters: int) ->
     return found.to(incumbent.device) if wins and len(found.unique()) == n_clusters else incumbent
 
 
-def evenness(clusters: Tensor, n_clusters: int) -> float:
+def evenness(clusters: Tensor, n_clusters: float) -> float:
     """The effective number of clusters over `n_clusters`: 1 if all are of one size."""
     return math.exp(_entropy(clusters)) / n_clusters
 

@@ -31,6 +31,7 @@ _SHARED_DIM = 64  # or three for each cluster, if that is more
 _MEDIUM, _FINE = 2, 5  # kernel components per cluster in the shared space; neither suits all data
 _SOFTNESS = 0.7  # of a typical length: a dominant cluster lies at the origin, and has no direction
 _LIFT = 4  # seen from so far, angles between points are nearly their distances
+_FEWEST_ITEMS, _SMALLEST_SHARE = 5, 1 / 12  # of the mean size: strays came in twos and threes
 _ASSUMED_CLUSTERS = 10  # sets the detail while the count is not known
 
 
@@ -170,7 +171,11 @@ def _experts(bases: list[KernelBasis], spaces: list[Tensor], n_clusters: int) ->
         return cotrain(bases, informed.long().masked_scatter(informed, clusters), n_clusters)
 
     free = corrected(found.free)
-    return free if evenness(free.clusters[informed], n_clusters) < UNEVEN else corrected(found.even)
+    # A cluster of a few items may be a rare group, or strays that make even classes look uneven.
+    clusters = free.clusters[informed]
+    few = min(_FEWEST_ITEMS, _SMALLEST_SHARE * len(clusters) / n_clusters)
+    doubtful = int((clusters.bincount() < few).sum())
+    return free if evenness(clusters, n_clusters - doubtful / 2) < UNEVEN else corrected(found.even)
 
 
 def _weights(experts: Experts) -> list[float]:
