@@ -1,6 +1,7 @@
 """Can drawn pictures be recognised, and are completed ones near the truth?
 
-python benchmarks/drawing.py eth DATA     # about 3 minutes
+python benchmarks/drawing.py eth DATA     # about 5 minutes
+python benchmarks/drawing.py coil DATA    # k-means on both codes, however the poses are paired
 python benchmarks/drawing.py shop DATA    # one default fit
 python benchmarks/drawing.py zoo DATA     # the checks and speeds of the bundled decoders
 
@@ -14,6 +15,7 @@ from dataclasses import asdict
 from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
 import timm
 import torch
 import typer
@@ -24,7 +26,8 @@ from torch.nn import functional as F
 
 from mvdzoo import MultiViewDisentangler
 from mvdzoo.data.public import load_public
-from mvdzoo.evaluation.scores import percent
+from mvdzoo.encoders.towers import SIGLIP, Tower
+from mvdzoo.evaluation.scores import k_means_scores, percent
 from mvdzoo.generation import targets
 from mvdzoo.grids import grid
 from mvdzoo.training import fit
@@ -33,6 +36,8 @@ from mvdzoo.training.perceptual import PerceptualNetwork
 
 JUDGE = "vit_small_patch14_dinov2.lvd142m"
 JUDGE_SIZES = (224, 112)
+SIGLIP_SIZE = 160
+PAIRINGS = 100
 CPU = torch.device("cpu")
 app = typer.Typer()
 load = MultiViewDisentangler.from_pretrained
@@ -53,6 +58,19 @@ def judge_features(pictures, size):
         return dinov2()(((enlarged - mean) / std).to(quick_dtype(CPU))).float()
 
     return F.normalize(torch.cat([encode(piece) for piece in pictures.split(16)]))
+
+
+@torch.no_grad()
+def siglip_features(pictures):
+    tower = Tower(SIGLIP, SIGLIP_SIZE)
+    return F.normalize(torch.cat([tower.infer(piece)[0] for piece in pictures.split(16)]))
+
+
+def recognised(features, labels, shown):
+    """A judge learns from these features. `shown` maps names to others, and their labels."""
+    judge = GridSearchCV(LogisticRegression(max_iter=1000), {"C": [1, 10, 100, 1000]})
+    judge.fit(features.numpy(), labels.numpy())
+    return {name: percent(judge.score(x.numpy(), y.numpy())) for name, (x, y) in shown.items()}
 
 
 def save_grid(name, rows):
@@ -80,20 +98,33 @@ def eth(data: Path):
         "reconstructions": (redrawn(loaded, test, "view0"), truth),
         "samples": (loaded.generate(asked, seed=0)["view0"], asked),
     }
-    real, scores = targets(loaded, train, "view0"), {}
-    for size in JUDGE_SIZES:
-        judge = GridSearchCV(LogisticRegression(max_iter=1000), {"C": [1, 10, 100, 1000]})
-        judge.fit(judge_features(real, size).numpy(), known.numpy())
-        scores[str(size)] = {
-            name: percent(judge.score(judge_features(shown, size).numpy(), wanted.numpy()))
-            for name, (shown, wanted) in pictures.items()
-        }
+    real, scores = targets(loaded, train, "view0"), {"other_poses": {}}
+    other_poses = torch.cat([targets(loaded, test, view) for view in ("view1", "view2")])
+    networks = {str(size): partial(judge_features, size=size) for size in JUDGE_SIZES}
+    for network, features in (networks | {"siglip": siglip_features}).items():
+        shown = {name: (features(x), wanted) for name, (x, wanted) in pictures.items()}
+        scores["other_poses"][network] = recognised(features(other_poses), truth.repeat(2), shown)
+        if network in networks:
+            scores[network] = recognised(features(real), known, shown)
     record("drawing", {"eth": {"counts": {k: len(v[1]) for k, v in pictures.items()}, **scores}})
     spread = torch.arange(16) * len(truth) // 16
     samples = pictures["samples"][0][:64].unflatten(0, (4, 2, 8)).transpose(1, 2).flatten(1, 2)
     save_grid(
         "eth-80", [pictures["real"][0][spread], pictures["reconstructions"][0][spread], *samples]
     )
+
+
+@app.command()
+def coil(data: Path):
+    model, test = load("coil-20"), load_public("coil-20", "test", data)
+    objects = np.array([test.views[view] for view in model.view_names], object).T.reshape(20, 12)
+    scores = []
+    for seed in range(PAIRINGS):
+        pairs = np.random.default_rng(seed).permuted(objects, axis=1).reshape(-1, 2)
+        codes = model.encode(dict(zip(model.view_names, pairs.T.tolist(), strict=True)))
+        joined = torch.cat([codes.consistent, *codes.specific.values()], 1)
+        scores.append(k_means_scores(joined.numpy(), np.arange(20).repeat(6))["acc"])
+    record("drawing", {"coil": {"pairings": PAIRINGS, "lowest": min(scores)}})
 
 
 @app.command()

@@ -24,7 +24,7 @@ from mvdzoo.training import fit
 from mvdzoo.training.perceptual import PerceptualNetwork
 
 KINDS, ANIMALS = ("car", "cow", "cup", "dog", "horse"), ("cow", "dog", "horse")
-TASK, OTHERS = range(1, 7), range(7, 11)  # ETH-80's objects, by number
+TASK, OTHERS = range(1, 7), range(7, 11)  # ETH-80's objects, by number. Cars lack 4, 8 and 10
 app = typer.Typer()
 
 
@@ -109,8 +109,8 @@ def codes(data: Path, work: Path):
 def three_poses(work):
     """Items of three random poses of the objects that the task leaves out."""
     rows, draw = [], random.Random(0).sample
-    for folder in (work / "eth-80" / f"{kind}{n}" for kind in KINDS for n in OTHERS):
-        paths = draw(sorted(folder.glob("*.jpg")), 39)
+    for name in dict.fromkeys(level_photos(work, OTHERS)[1]):
+        paths = draw(sorted(work.glob(f"eth-80/{name}/*.jpg")), 39)
         rows += [paths[start : start + 3] for start in range(0, 39, 3)]
     views = {f"view{index}": [row[index] for row in rows] for index in range(3)}
     return MultiViewDataset([str(row) for row in range(len(rows))], views, naming="poses")

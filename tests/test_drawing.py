@@ -143,6 +143,17 @@ def test_a_stopped_run_resumes_to_the_same_decoders(tmp_path, monkeypatch):
     assert same_weights(fit(data, recipe, out=tmp_path), fit(data, recipe))
 
 
+def test_polishing_changes_what_is_drawn_and_no_code():
+    data = shirts(8)
+    plain, polished = (
+        fit(data, replace(UNTRAINED, stages=(*UNTRAINED.stages, *last)))
+        for last in ((), ("polishing",))
+    )
+    assert polished.fingerprint() == plain.fingerprint()
+    torch.testing.assert_close(polished.encode_specific(data), plain.encode_specific(data))
+    assert not torch.equal(*(model.generate([0], seed=0)["front"] for model in (plain, polished)))
+
+
 def test_the_drawn_size_can_be_chosen_but_never_enlarges():
     assert fit(shirts(6, 40), draw_size=27).generate([0])["back"].shape == (1, 3, 27, 27)
     assert fit(shirts(6, 12)).generate([0])["back"].shape == (1, 3, 12, 12)

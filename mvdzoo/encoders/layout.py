@@ -5,8 +5,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-BLOCK = 8  # of DINOv2's 12, from 0. Earlier ones confuse front and back, later ones tell objects
-CELLS, CHANNELS = 32, 128  # a 6×6 grid less its corners. More of either finds no more poses
+from mvdzoo.devices import sent
+
+BLOCK = 8  # of DINOv2's 12, from 0. Of 5, 8 and 10, it best tells a pose from an object
+CELLS, CHANNELS = 32, 128  # a 6×6 grid less its corners. All channels find no more poses
 DIM = CELLS * CHANNELS
 POSE_DIM = 480  # leaves room for a VAE's latent within 512 numbers
 _SIDE = 6
@@ -24,7 +26,7 @@ _signs = torch.from_numpy(_random.randint(2, size=DIM) * 2 - 1)
 
 def layout_grid(tokens: Tensor, places: Tensor) -> Tensor:
     """[N, DIM], of patch tokens [N, P, C] at `places` [P, 2]: down and across, in -0.5..0.5."""
-    squares = (_centres.to(places.device)[:, None] - places.float()).square().sum(2)
+    squares = (sent(_centres, places.device)[:, None] - places.float()).square().sum(2)
     shares = (squares * (-2 * _SIDE**2)).softmax(1)  # a Gaussian of half a cell
     cells = shares @ F.normalize(tokens.float(), dim=2)
     return F.normalize(_folded(cells, CHANNELS).flatten(1))
@@ -37,9 +39,10 @@ def pose_code(grid: Tensor) -> Tensor:
     # Newton-Schulz steps. Unwhitened, the contrast of subject and background outweighs all parts.
     for _ in range(_WHITENING_STEPS):
         cells = 1.5 * cells - 0.5 * cells @ cells.mT @ cells
-    cells = cells - _SYMMETRY_DAMPING * cells[:, _mirrored]
+    mirrored, order, signs = (sent(x, grid.device) for x in (_mirrored, _order, _signs))
+    cells = cells - _SYMMETRY_DAMPING * cells[:, mirrored]
     # A count sketch, which keeps cosines.
-    return F.normalize(_folded(cells.flatten(1)[:, _order] * _signs.to(cells), POSE_DIM))
+    return F.normalize(_folded(cells.flatten(1)[:, order] * signs, POSE_DIM))
 
 
 def _folded(values: Tensor, width: int) -> Tensor:
