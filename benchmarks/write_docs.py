@@ -28,6 +28,7 @@ TOPICS = (
     "pairs",
     "text",
     "vectors",
+    "pose",
     "drawing",
     "report",
     "handwriting",

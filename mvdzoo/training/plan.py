@@ -70,7 +70,7 @@ def plan(dataset: MultiViewDataset, request: Request) -> tuple[ModelConfig, Reci
 def _with_stages(recipe: Recipe, decoders: bool) -> Recipe:
     """Without the stages that have nothing to do."""
     if not decoders:
-        recipe = recipe.without(*DECODER_STAGES)
+        recipe = recipe.without(*DECODER_STAGES, "polishing")
     if recipe.encoder.frozen:
         recipe = replace(recipe, stages=("features", *recipe.stages)).without(*ENCODER_STAGES)
     if recipe.slimmed_encoder() == recipe.encoder:
