@@ -59,7 +59,7 @@ def digits(count, scratch):
     """With a network this quick, any other cost shows."""
     sample, model = load_sample(), load("edge-mnist")
     arrays = np.resize(sample.views["image"].numpy(), (count, 28, 28))
-    arrays[:, 0, :2] = np.stack(np.divmod(np.arange(count), 64), 1) % 64  # no two are the same
+    arrays[:, 14, 14] ^= np.uint8(np.arange(count) // len(sample))  # no two are the same
     folder, hints = saved(arrays, scratch / "digits"), [None] * count
     hints[:20] = sample.labels[:20]
     known = {"id": [f"{index:05}.png" for index in range(20)], "name": hints[:20]}

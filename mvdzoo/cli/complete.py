@@ -50,7 +50,8 @@ def command(
         view: [os.path.join(folder, f"{file_name(data.ids[row])}.png") for row in gaps[view]]
         for view, folder in folders.items()
     }
-    if taken := next(filter(os.path.lexists, chain(tables.values(), *pictures.values())), None):
+    targets = chain(map(str, tables.values()), *pictures.values())
+    if taken := next((path for path in targets if os.path.lexists(path)), None):
         raise FileExistsError(f"{taken} already exists. Choose an empty folder.")
     completed = loaded.complete(data)
     for view, paths in pictures.items():

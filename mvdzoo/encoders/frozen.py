@@ -84,7 +84,7 @@ class Unread(nn.Parameter):
         return torch.from_numpy(values).view(self.shape)
 
     @classmethod
-    def __torch_function__(  # type: ignore[override]
+    def __torch_function__(
         cls, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         with torch._C.DisableTorchFunctionSubclass():

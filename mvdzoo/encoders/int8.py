@@ -61,7 +61,7 @@ class Product:
 def _multiply(levels: Tensor, zero: int, matrix: Tensor, steps: Tensor) -> Tensor:
     """`levels` must be unsigned: signed ones get a kernel that is a thousand times slower."""
     weights = matrix, steps, torch.zeros_like(steps, dtype=torch.long)
-    as_they_are = None, 1.0, 0, torch.float32, "none", [], ""  # no bias, scale or activation
+    as_they_are: Any = None, 1.0, 0, torch.float32, "none", [], ""  # no bias or activation
     sums = torch.ops.onednn.qlinear_pointwise(levels, 1.0, zero, *weights, *as_they_are)
     return cast(Tensor, sums)
 

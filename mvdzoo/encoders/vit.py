@@ -58,7 +58,7 @@ def pooled(pool: Any, tokens: Tensor) -> Tensor:
 
 def layers_of(state: Mapping[str, Tensor], name: str = "") -> Any:
     """Layers that take over these tensors. Their names and shapes say what each layer is."""
-    weight, layer = state.get("weight"), cast(nn.Module, Block() if name.isdigit() else nn.Module())
+    weight, layer = state.get("weight"), Block() if name.isdigit() else nn.Module()
     if name == "blocks":
         layer = nn.ModuleList()
     elif weight is not None and weight.dim() == 1:
