@@ -64,7 +64,12 @@ def demo_runs_from(source, tmp_path):
     output = python("-S", "-c", script, "demo", cwd=tmp_path, HF_HUB_OFFLINE=1).stdout
     assert output.startswith(str(tmp_path))
     assert float(re.search(r"accuracy ([\d.]+)%", output)[1]) > 98
-    return (tmp_path / "generated.png").is_file()
+    assert (tmp_path / "generated.png").is_file()
+    card = "print(model.card)"
+    printed = python(
+        "-S", "-c", path + readme_code()[0] + card, cwd=tmp_path, HF_HUB_OFFLINE=1
+    ).stdout
+    return "[7, 2, 1, 0" in printed and "# edge-mnist" in printed
 
 
 def test_the_wheel_runs_the_demo_offline(tmp_path):
@@ -165,7 +170,7 @@ def readme_code():
 
 
 def test_the_readmes_digits_run(tmp_path):
-    assert "7, 2, 1" in python("-c", readme_code()[1], cwd=tmp_path).stdout
+    assert "7, 2, 1, 0, 4, 1, 4, 9, 5, 9" in python("-c", readme_code()[0], cwd=tmp_path).stdout
     assert (tmp_path / "threes.png").is_file()
 
 
@@ -178,8 +183,8 @@ def test_the_readmes_photos_run(tmp_path, data_root):
         for view, angle in (("front", 0), ("back", 180)):
             shutil.copy(files[f"obj{number}", angle], tmp_path / f"catalogue/{number}_{view}.png")
     Image.open(files["obj5", 30]).save(tmp_path / "phone.jpg")
-    script = readme_code()[0] + "print(ids[0][0], len(groups.unique()))"
-    assert python("-c", script, cwd=tmp_path).stdout == "5 8\n"
+    script = readme_code()[1] + "print(ids[0][0], found[0][0], len(groups.unique()))"
+    assert python("-c", script, cwd=tmp_path).stdout == "5 4 8\n"  # object 4 is the tomato
 
 
 def test_the_digits_example_runs(tmp_path):
