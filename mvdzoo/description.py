@@ -89,14 +89,14 @@ def score_views(
     survey: Survey, clusters: Tensor, count: int, words: Sequence[str] | None = None
 ) -> dict[str, Scores]:
     """For each view that can be described."""
-    inputs, scores = survey.inputs, {}
+    inputs, scores = survey.inputs, dict[str, Scores]()
     if survey.meanings is not None:
         scores |= _picture_scores(survey.meanings, clusters, count, words)
     for view, column in (inputs.columns | inputs.texts).items():
         if isinstance(column, Text):
-            scores[view] = _text_scores(column, clusters[column.present], count)
+            scores[view] = _text_scores(column, clusters[torch.tensor(column.present)], count)
         elif isinstance(column, Vectors):
-            effects = effect_sizes(column.existing(), clusters[column.present], count)
+            effects = effect_sizes(column.existing(), clusters[torch.tensor(column.present)], count)
             scores[view] = Scores(column_names(column), effects, are_words=False)
     return scores
 

@@ -112,7 +112,7 @@ def _class_in(hint: Any) -> str | int | None:
     """−1 is no hint, as in scikit-learn."""
     hint = hint.tolist() if hasattr(hint, "tolist") else hint
     if isinstance(hint, str):
-        return hint.strip() or None
+        return None if hint.strip() in ("", "-1") else hint.strip()
     if str(hint) in _NO_HINT or hint == -1:
         return None
     if isinstance(hint, int | float) and hint % 1 == 0:

@@ -148,7 +148,7 @@ def test_clusters_follow_the_sorted_names_whatever_form_the_hints_have(mice, die
     [
         ({"hints": ["a", None]}, "2 hints for 3 items"),
         ({"hints": {"9": "a"}}, "not in the data: '9'"),
-        ({"hints": [None, "", float("nan")]}, "No item has a hint"),
+        ({"hints": ["-1", "", float("nan")]}, "No item has a hint"),
         ({"hints": [0.5, None, None]}, "name or whole number"),
         ({"hints": ["a", "b", None], "n_clusters": 1}, "2 classes are named"),
         ({"hints": ["a", "b", None], "n_clusters": 4}, "cannot fill"),
