@@ -1,5 +1,6 @@
 """Grouping items that have text beside their pictures."""
 
+import logging
 from typing import TYPE_CHECKING
 
 import torch
@@ -11,7 +12,8 @@ from mvdzoo.clustering.neighbours import filled, nearest_neighbours, smooth
 if TYPE_CHECKING:
     from mvdzoo.data.batch import Batch
 
-_NEIGHBOURS, _SAMPLE = 10, 2000
+logger = logging.getLogger("mvdzoo")
+_NEIGHBOURS, _SAMPLE = 10, 2000  # about a small group; and few enough to search in a second
 # Shuffled titles agree with the photos by 0, colour words by 0.1, and real titles by 0.65.
 _BY_CHANCE, _IN_FULL = 0.1, 0.6
 
@@ -25,13 +27,17 @@ def joined_points(pictures: Tensor, texts: "Batch", codes: Tensor) -> Tensor:
     among, has_pictures = F.normalize(codes), pictures.any(1)
     unseen = 1 - float(has_pictures.float().mean())
     weights, words = [], []
-    for vectors, has in texts.pairs():
+    for view, (vectors, has) in zip(texts.values, texts.pairs(), strict=True):
         if has.sum() > 1:
             words.append(filled(_centred(vectors), has, among))
             both = has & has_pictures
             agreement = _agreement(pictures[both], words[-1][both])
             earned = min(1, (agreement - _BY_CHANCE) / (_IN_FULL - _BY_CHANCE))
             weights.append(max(earned, unseen))
+            if not weights[-1]:
+                logger.warning(
+                    "The text %r does not agree with the pictures, so it does not count.", view
+                )
     if not any(weights):
         return among if unseen else pictures
     text = F.normalize(

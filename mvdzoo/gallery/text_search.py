@@ -27,9 +27,9 @@ _OTHERS = ("picture", "vector")
 _BORDER, _SOFTNESS = 0.04, 0.008  # the best match of present things is near 0.09, of absent 0.01
 _UNRELATED, _WORDING_WEIGHT = 0.35, 0.15  # unrelated wordings reach that; an equal one adds 0.1
 _LIKE_HALF, _LIKE_SOFTNESS = 0.055, 0.04  # a photo's own text then equals its own catalogue photo
-# The reranking's, chosen on Grocery's training photos. Nearby values do within a point.
-_POOL, _LINKS, _LINK_SHARPNESS, _SPREAD, _SEED_SHARPNESS = 60, 10, 5.0, 0.9, 8.0
-_COLOUR_GAIN = 2  # the candidates are of one kind already, so colour tells them apart
+# The reranking's, chosen on Grocery and Office. Nearby values do within about a point.
+_POOL, _LINKS, _LINK_SHARPNESS, _SPREAD, _SEED_SHARPNESS = 100, 9, 5.0, 0.9, 8.0
+_GAINS = {"look": 0.6, "colour": 2.5}  # the candidates are of one kind, so colour tells them apart
 
 
 class Nearest(Protocol):
@@ -54,7 +54,8 @@ class Queries:
     @classmethod
     @torch.no_grad()
     def encoded(cls, items: Inference) -> "Queries":
-        network, codes, words = items.network, Rows(len(items)), {}
+        network, codes = items.network, Rows(len(items))
+        words: dict[int, tuple[Callable[[], Tensor], float]] = {}
         for features in items.features():
             start = codes.filled
             codes.add(F.normalize(network.consistent(features)).cpu())
@@ -106,7 +107,8 @@ class Queries:
         cosines = _best(views, _OTHERS, code[0])
         if pool:
             candidates = unpack(own[0].code for own in views[:pool])
-            candidates[:, self.network.projection.parts.span("colour")] *= _COLOUR_GAIN
+            for part, gain in _GAINS.items():
+                candidates[:, self.network.projection.parts.span(part)] *= gain
             cosines[:pool] = _diffused(cosines[:pool], F.normalize(candidates))
         matches = cosines * self._scale()[0] + offset
         if has_text:
@@ -147,8 +149,11 @@ def _diffused(cosines: Tensor, codes: Tensor) -> Tensor:
     Words tell like products apart less well than the pictures' whole codes do.
     """
     alike = codes @ codes.T
-    near = alike >= alike.topk(min(_LINKS, len(codes))).values[:, -1:]
-    links = F.normalize((near & near.T) * (alike * _LINK_SHARPNESS).exp(), p=1)
+    near = (alike >= alike.topk(min(_LINKS, len(codes))).values[:, -1:]).fill_diagonal_(True)
+    mutual = (near & near.T).float()
+    shared, counts = mutual @ mutual, mutual.sum(1)
+    overlap = shared / (counts + counts[:, None] - shared)  # Jaccard's, of their neighbours
+    links = F.normalize(mutual * overlap * (alike * _LINK_SHARPNESS).exp(), p=1)
     unit = (cosines.max() - cosines.min()).clamp_min(1e-6) / _SEED_SHARPNESS
     seeds = ((cosines - cosines.max()) / unit).exp()
     spread: Tensor = torch.linalg.solve(torch.eye(len(codes)) - _SPREAD * links, seeds)

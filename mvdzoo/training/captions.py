@@ -32,6 +32,7 @@ logger = logging.getLogger("mvdzoo")
 _FEWEST_ITEMS, _MOST_ITEMS = 25, 20_000  # five to hold out; and a gigabyte for their captions
 _HELD_OUT, _MOST_HELD_OUT = 5, 500  # one item in so many
 _STRENGTHS = (0, 0.25, 0.5, 1)  # of the learnt map: with few captions, all of it may do harm
+_CHANCE_GAIN = 25  # over the root of the held-out items: half a percentage's largest standard error
 _RANKS = (1, 5, 10)
 # These were chosen on a validation part of the aerial training photos, where none mattered much.
 _TEXT_AXES, _PICTURE_AXES, _WHITENING_FLOOR = 256, 384, 0.002
@@ -107,7 +108,9 @@ def learn_captions(training: "Training") -> "Training":
     found = run.once("captions", lambda: _learn(_pairs(training, items)))
     before, after, gain, offset = found[0, :4].tolist()
     if run.progress:
-        logger.info("Held-out captions find their picture: %.1f%%, from %.1f%%", after, before)
+        logger.info(
+            "Mean recall of held-out text: %.1f before the fit, and %.1f after.", before, after
+        )
     if after > before:
         model.config = replace(model.config, captions=True)
         model.text_projection = TextProjection(model.config).to(run.device)
@@ -140,11 +143,13 @@ def _learn(pairs: _Pairs) -> Tensor:
     is_held = torch.randperm(count).to(pairs.owners) < min(count // _HELD_OUT, _MOST_HELD_OUT)
     held, tried = pairs.of(is_held), _contrast(pairs.of(~is_held))
     recalls = [_mean_recall(held.cosines(share * tried), held.owners) for share in _STRENGTHS]
-    strength = _STRENGTHS[recalls.index(max(recalls))]
+    is_clear = max(recalls) - recalls[0] > _CHANCE_GAIN / len(held.pictures) ** 0.5
+    after = max(recalls) if is_clear else recalls[0]
+    strength = _STRENGTHS[recalls.index(after)]
     best = held.cosines(strength * tried).amax(1)
     weakest, median = best.quantile(best.new_tensor(_QUANTILES)).tolist()
     gain = (_MATCHES[1] - _MATCHES[0]) / max(median - weakest, _MATCHES[0])
-    figures = best.new_tensor([recalls[0], max(recalls), gain, _MATCHES[1] - gain * median])
+    figures = best.new_tensor([recalls[0], after, gain, _MATCHES[1] - gain * median])
     weights = strength * (_contrast(pairs) if strength else tried)
     return torch.cat([F.pad(figures, (0, DIM - 3))[None], weights])
 
