@@ -16,11 +16,10 @@ from mvdzoo.report import write_report
 
 # What a grocer might type for the group of each of these products.
 NAMES = {
-    "Granny-Smith": "Apples and pears",
+    "Granny-Smith": "Fruit",
     "Arla-Standard-Milk": "Milk",
-    "Garlic": "Roots and onions",
+    "Garlic": "Onions",
     "Red-Bell-Pepper": "Peppers and tomatoes",
-    "Lemon": "Citrus",
 }
 
 

@@ -22,8 +22,8 @@ CONTEXTS = (
     "a painting of {}",
     "a screenshot of {}",
 )
-# A cosine by which some plain word beats an item's best name. Nine in ten photos of a named class
-# stay below it, and nine in ten from another data set lie above.
+# A cosine by which some plain word beats an item's best name. Most photos of a named class stay
+# below it, and most from another data set lie above.
 _NO_FIT, _SOFTNESS = 0.05, 0.01
 
 

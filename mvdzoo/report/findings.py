@@ -14,7 +14,8 @@ from mvdzoo.guidance import Guidance
 from mvdzoo.survey import Survey
 
 UNFAMILIAR_BELOW = 0.5
-_LEAST_MARGIN, _SURE_MARGIN = 0.1, 0.7  # below the first is noise; no true view reached the second
+# Bounds on the limit, so that a clean set has no flags and a much muddled one still has some.
+_LEAST_MARGIN, _SURE_MARGIN = 0.1, 0.7
 _FIRST_VIEW_BLAME = 0.7  # of two views, the first is more often what the item is named after
 
 

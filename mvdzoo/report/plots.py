@@ -141,9 +141,7 @@ def plot_markers(model: MultiViewDisentangler, data: Any, clusters: Any = None) 
         axes.set_xlabel("cluster")
         axes.invert_yaxis()
         if place == len(views):
-            figure.colorbar(
-                cells, ax=axes, extend="both", label="effect size, against the other items"
-            )
+            figure.colorbar(cells, ax=axes, extend="both", label="effect size")
     return figure
 
 
