@@ -52,8 +52,8 @@ def complete(items: Inference) -> dict[str, Tensor]:
 def incomplete_views(inputs: Inputs) -> list[str]:
     """The model's views that any item lacks; or, for poses under other names, the input's."""
     views = inputs.config.view_names
-    wanted = views if inputs.columns.keys() <= set(views) else inputs.columns
-    wanted = [view for view in wanted if view not in inputs.config.text_views]
+    named = views if inputs.columns.keys() <= set(views) else inputs.columns
+    wanted = [view for view in named if view not in inputs.config.text_views]
     return [v for v in wanted if v not in inputs.columns or not inputs.present(v).all()]
 
 

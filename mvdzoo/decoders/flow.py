@@ -22,7 +22,7 @@ class ClusterFlow(nn.Module):
 
     def __init__(self, dim: int, n_clusters: int, light_tails: bool = False) -> None:
         super().__init__()
-        # Nine in ten draws from N(0, I) lie within this.
+        # Over nine in ten draws from N(0, I) lie within this.
         self.radius = dim**0.5 + 1 if light_tails else None
         self.couplings = nn.ModuleList()
         for _ in range(_COUPLINGS):

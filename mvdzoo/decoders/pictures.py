@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mvdzoo.network import DisentanglerNetwork
 
 _SAMPLING_SCALE = 0.85  # the flow's tails hold the training data's oddest pictures
-_BESIDE_POSE = 0.04  # the rest of the latent then has a fourteenth of a code's squared length
+_BESIDE_POSE = 0.04  # the rest of the latent then has under a tenth of a code's squared length
 
 
 class PictureDecoders(Decoders):

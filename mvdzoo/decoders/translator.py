@@ -13,7 +13,7 @@ from mvdzoo.views.pixels import with_channels
 _WIDTHS = (96, 64, 48, 24)  # coarsest first: the fine levels cost the most time
 # Picture sides per unit of the network's output: two warps adjust, and one fetches from afar.
 _REACH = (0.05, 0.05, 0.15)
-_COLOURS = 2  # the subject's and the background's
+_COLOURS = 2  # enough for a subject and its background
 _DROPOUT = 0.2  # a catalogue may have only a hundred pairs
 
 

@@ -45,7 +45,7 @@ class Polishing(DrawingObjective):
         with self.autocast():
             logits = vae.logits(latents + _NOISE * torch.randn_like(latents), clusters)
             drawn = logits.float().sigmoid()
-            enlarged = F.interpolate(*jolted(drawn), self.size, mode="bicubic").clamp(0, 1)
+            enlarged = F.interpolate(jolted(drawn)[0], self.size, mode="bicubic").clamp(0, 1)
             features = self.encode(self.view, enlarged)
         losses = F.cross_entropy(self.head(features.float()), clusters, reduction="none")
         for cluster, loss in zip(clusters, losses.detach(), strict=True):

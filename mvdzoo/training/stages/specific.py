@@ -14,7 +14,7 @@ from mvdzoo.training.state import Training
 from mvdzoo.training.view_pictures import ViewPictures, held_out
 
 _NAT = 1.4e-3  # in units of perceptual distance, so that one `kl_weight` serves both kinds
-_TIME_SHARE = 0.7  # of what `max_minutes` leaves: the later stages are the cheaper ones
+_TIME_SHARE = 0.7  # of what `max_minutes` leaves; the rest is for the later stages
 
 
 def train_specific(training: Training) -> Training:
