@@ -18,6 +18,7 @@ import photo_tasks as tasks
 import torch
 import typer
 from common import machine, race, record
+from huggingface_hub import hf_hub_download
 from PIL import Image
 from torch.nn import functional as F
 
@@ -47,7 +48,11 @@ class Script:
 
         source = f"hf-hub:{SCRIPTS[name]}"
         model, _, transform = open_clip.create_model_and_transforms(source)
-        self.model, self.tokenize = model.eval(), open_clip.get_tokenizer(source)
+        self.model, self.tokenize = model.eval(), open_clip.tokenize
+        if name == "siglip":  # from a folder, since its repo has no config.json for transformers
+            files = [hf_hub_download(SCRIPTS[name], f"tokenizer{x}.json") for x in ("", "_config")]
+            folder = str(Path(files[0]).parent)
+            self.tokenize = open_clip.tokenizer.HFTokenizer(folder, 64, "canonicalize")
         self.resize, self.normalise = transform.transforms[:-1], transform.transforms[-1]
         self._photos = tasks.remembered(self._encode, work / "features" / f"open-{name}")
 

@@ -3,12 +3,14 @@
 import html
 import json
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from helpers import ROOT, python
+from huggingface_hub import hf_hub_download
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
@@ -141,9 +143,11 @@ def test_the_tower_and_the_tokenizer_agree_with_open_clip():
     open_clip = pytest.importorskip("open_clip")
     pytest.importorskip("transformers")
     texts = ["Blue HOODIE", "men's full-zip jacket, size_XL (2 pockets)!", "Grüner Apfel"]
-    name = "hf-hub:timm/ViT-B-16-SigLIP"
+    repo = "timm/ViT-B-16-SigLIP"
+    files = [hf_hub_download(repo, f"tokenizer{x}.json") for x in ("", "_config")]
+    tokens = open_clip.tokenizer.HFTokenizer(str(Path(files[0]).parent), 64, "canonicalize")(texts)
     with torch.no_grad():
-        theirs = open_clip.create_model(name).encode_text(open_clip.get_tokenizer(name)(texts))
+        theirs = open_clip.create_model(f"hf-hub:{repo}").encode_text(tokens)
     assert F.cosine_similarity(text_vectors(texts), theirs).min() > 0.999
 
 
