@@ -6,8 +6,8 @@ from common import record
 from handwriting_scenes import scene
 
 from mvdzoo import MultiViewDisentangler
-from mvdzoo.assignment import assign
 from mvdzoo.data.public import load_sample
+from mvdzoo.groups.assignment import assign
 
 SCENES = {
     "Plain paper": "",

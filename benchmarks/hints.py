@@ -17,14 +17,14 @@ from sklearn.preprocessing import StandardScaler
 from torch.nn import functional as F
 
 from mvdzoo import MultiViewDisentangler
-from mvdzoo.assignment import assign_surveyed, guidance_for
 from mvdzoo.data import read_dataset
 from mvdzoo.data.batch import Batch
-from mvdzoo.description import describe
 from mvdzoo.encoders.text import text_vectors
 from mvdzoo.evaluation import clustering_scores
+from mvdzoo.groups.assignment import assign_surveyed, guidance_for
+from mvdzoo.groups.description import describe
+from mvdzoo.groups.survey import Survey
 from mvdzoo.inference import Inference
-from mvdzoo.survey import Survey
 from mvdzoo.training import fit
 
 DRAWS = range(5)

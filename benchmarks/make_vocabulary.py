@@ -17,7 +17,7 @@ from timm.data import ImageNetInfo
 from wordfreq import word_frequency
 
 from mvdzoo.encoders.text import text_vectors
-from mvdzoo.vocabulary import CONTEXTS, FILE
+from mvdzoo.groups.vocabulary import CONTEXTS, FILE
 
 SINGLE_WORDS, COMPOUNDS = 3400, 2000
 # WordNet's animals, artifacts, foods, places, natural objects and plants.

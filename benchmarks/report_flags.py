@@ -11,8 +11,8 @@ from mvdzoo import MultiViewDisentangler
 from mvdzoo.data import read_dataset
 from mvdzoo.data.dataset import take
 from mvdzoo.data.public import load_sample
+from mvdzoo.groups.survey import Survey
 from mvdzoo.report.findings import examine
-from mvdzoo.survey import Survey
 
 
 def score(data, view, name):

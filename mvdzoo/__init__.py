@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from mvdzoo.model import MultiViewDisentangler
     from mvdzoo.views.text import Text
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Gallery", "MultiViewDisentangler", "Text", "list_models"]
 _HOMES = {
     "Gallery": "mvdzoo.gallery",

@@ -2,13 +2,18 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
 
 import torch
-from torch import Tensor
+from torch import Tensor, distributed
 from torch.nn import functional as F
 
 logger = logging.getLogger("mvdzoo")
 DeviceLike = str | torch.device | None
+# The first process may work alone for hours. NCCL would give up on it after ten minutes.
+PATIENCE = timedelta(days=7)
 
 
 def resolve_device(device: DeviceLike) -> torch.device:
@@ -68,3 +73,19 @@ def _fault(device: torch.device) -> str | None:
     except (RuntimeError, AssertionError, ImportError) as error:  # torch raises each of these
         return str(error).partition("\n")[0].partition(". ")[0].rstrip(".") + "."
     return None
+
+
+@contextmanager
+def process_group(device: torch.device, backend: str | None = None) -> Iterator[torch.device]:
+    """Under torchrun, join the other processes. Yields this process's device."""
+    launched = int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ
+    if launched and device.type == "cuda":
+        device = resolve_device(f"cuda:{os.environ.get('LOCAL_RANK', '0')}")
+    with ExitStack() as stack:
+        if device.type == "cuda":  # seeds and collectives go to the current device
+            stack.enter_context(torch.cuda.device(device))
+        if launched and not distributed.is_initialized():
+            backend = backend or ("nccl" if device.type == "cuda" else "gloo")
+            distributed.init_process_group(backend, timeout=PATIENCE)
+            stack.callback(distributed.destroy_process_group)
+        yield device

@@ -10,20 +10,20 @@ from torch import Tensor
 from typing_extensions import Self
 
 from mvdzoo import generation
-from mvdzoo.assignment import Assignment, assign_surveyed, guidance_for
 from mvdzoo.checkpoints.sources import locate
 from mvdzoo.checkpoints.storage import checkpoint_files, write_checkpoint
 from mvdzoo.chunks import join
 from mvdzoo.clustering.mismatch import item_suspicions
 from mvdzoo.devices import DeviceLike, resolve_device
 from mvdzoo.files import PathLike
+from mvdzoo.groups.assignment import Assignment, assign_surveyed, guidance_for
+from mvdzoo.groups.loadings import loadings
+from mvdzoo.groups.survey import Survey
 from mvdzoo.inference import Encoding, Inference, for_inference
-from mvdzoo.loadings import loadings
 from mvdzoo.network import DisentanglerNetwork
-from mvdzoo.survey import Survey
 
 if TYPE_CHECKING:
-    from mvdzoo.description import Description
+    from mvdzoo.groups.description import Description
 
 
 class MultiViewDisentangler(DisentanglerNetwork):
@@ -154,7 +154,7 @@ class MultiViewDisentangler(DisentanglerNetwork):
 
         Photos are described by a vocabulary of plain nouns, or by your own `words`.
         """
-        from mvdzoo.description import describe  # SciPy is slow to import
+        from mvdzoo.groups.description import describe  # SciPy is slow to import
 
         return describe(Survey(self, x, self.show_progress), clusters, words, top)
 

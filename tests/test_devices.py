@@ -11,7 +11,6 @@ from torch import distributed
 from mvdzoo import devices
 from mvdzoo.chunks import rows_at_once
 from mvdzoo.inference import Inference
-from mvdzoo.training import run
 
 CUDA = torch.device("cuda")
 
@@ -76,6 +75,6 @@ def test_a_fit_makes_its_own_card_current_and_waits_for_the_leader(cards, monkey
     monkeypatch.setattr(distributed, "destroy_process_group", lambda: None)
     for name, value in {"WORLD_SIZE": 2, "RANK": 1, "LOCAL_RANK": 1}.items() if launched else ():
         monkeypatch.setenv(name, str(value))
-    with run.process_group(CUDA if launched else torch.device("cuda", 1)) as device:
+    with devices.process_group(CUDA if launched else torch.device("cuda", 1)) as device:
         assert device == calls[0] == torch.device("cuda", 1)
     assert not launched or calls[1] > timedelta(days=1)

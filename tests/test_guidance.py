@@ -20,8 +20,8 @@ from mvdzoo.cli import app
 from mvdzoo.clustering import guided
 from mvdzoo.clustering.guided import Named, guided_partition
 from mvdzoo.data import read_dataset
-from mvdzoo.description import effect_sizes
-from mvdzoo.guidance import Guidance, read_hints
+from mvdzoo.groups.description import effect_sizes
+from mvdzoo.groups.guidance import Guidance, read_hints
 from mvdzoo.report import write_report
 from mvdzoo.training import fit
 

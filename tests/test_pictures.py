@@ -17,7 +17,7 @@ from sklearn.datasets import load_digits
 
 from mvdzoo.data import read_dataset
 from mvdzoo.training.recipe import Recipe
-from mvdzoo.training.survey import plan_config, survey
+from mvdzoo.training.view_configs import plan_config, sample_pictures
 from mvdzoo.views.framing import in_frame
 from mvdzoo.views.picture import PictureView, edge_view
 from mvdzoo.views.picture_files import UnreadablePictureError, read_picture
@@ -257,7 +257,7 @@ def test_low_bits_are_not_lost_in_silence(tmp_path):
 
 def planned(pictures):
     data = read_dataset(pictures)
-    return plan_config(data, survey(data), Recipe()).views[0]
+    return plan_config(data, sample_pictures(data), Recipe()).views[0]
 
 
 def test_outliers_do_not_set_a_depth_views_scale():

@@ -22,9 +22,9 @@ def command(
     device: options.Device = None,
 ) -> None:
     """Write each item's cluster as CSV: id, cluster, name, confidence. Suggest what each is."""
-    from mvdzoo import description
-    from mvdzoo.assignment import assign_surveyed, guidance_for
-    from mvdzoo.survey import Survey
+    from mvdzoo.groups import description
+    from mvdzoo.groups.assignment import assign_surveyed, guidance_for
+    from mvdzoo.groups.survey import Survey
 
     loaded, data = options.open_model(model, device), options.open_data(input, pattern, skip, out)
     survey = Survey(loaded, data, progress=True)

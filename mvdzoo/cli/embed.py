@@ -14,8 +14,8 @@ def command(
     device: options.Device = None,
 ) -> None:
     """Write the codes as .npz or .parquet: ids, consistent, specific_<view>."""
-    from mvdzoo.embedding import write_codes
-    from mvdzoo.processes import launched
+    from mvdzoo.gallery.embedding import write_codes
+    from mvdzoo.gallery.processes import launched
 
     with launched(partial(options.open_model, model), device) as processes:
         if processes is not None:

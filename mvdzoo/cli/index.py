@@ -24,7 +24,7 @@ def command(
     """Encode what is new or changed into a gallery for `search`. A stopped run resumes."""
     from mvdzoo.data.inputs import Inputs
     from mvdzoo.gallery import Gallery
-    from mvdzoo.processes import launched
+    from mvdzoo.gallery.processes import launched
 
     with launched(partial(options.open_model, model), device) as processes:
         if processes is None:

@@ -59,7 +59,7 @@ class Inputs:
 
     def has_own_view(self) -> NDArray[np.bool_]:
         """Which items have more than `texts`."""
-        return np.array([self.present(view) for view in self.columns]).any(0)
+        return np.asarray(np.any([self.present(view) for view in self.columns], 0))
 
     def batches(
         self, device: torch.device, width: int = 0, progress: str | None = None

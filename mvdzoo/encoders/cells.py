@@ -10,12 +10,12 @@ CHANNELS = 48  # learnt for each backbone. Twice as many find no more pairs
 _BLUR = 0.4  # of a cell
 
 
-def pooled(patches: Tensor, places: Tensor) -> Tensor:
-    """[N, COUNT, C], of tokens [N, P, C] at `places` [P, 2]: down and across, in -0.5..0.5."""
-    line = (torch.arange(_SIDE, device=places.device) + 0.5) / _SIDE - 0.5
+def pooled(patches: Tensor, places: Tensor, side: int = _SIDE, blur: float = _BLUR) -> Tensor:
+    """[N, side², C], of tokens [N, P, C] at `places` [P, 2]: down and across, in -0.5..0.5."""
+    line = (torch.arange(side, device=places.device) + 0.5) / side - 0.5
     squares = (line[:, None, None] - places.float()).square()
     squares = (squares[:, None, :, 0] + squares[None, :, :, 1]).flatten(0, 1)
-    shares = (squares * (-0.5 * (_SIDE / _BLUR) ** 2)).softmax(1)
+    shares = (squares * (-0.5 * (side / blur) ** 2)).softmax(1)
     return shares @ F.normalize(patches.float(), dim=2)
 
 

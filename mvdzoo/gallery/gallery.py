@@ -23,11 +23,11 @@ from mvdzoo.gallery.incoming import as_texts, describe, source_of
 from mvdzoo.gallery.items import Item, unpack
 from mvdzoo.gallery.matching import Matching
 from mvdzoo.gallery.nearest import Hit
+from mvdzoo.gallery.processes import Processes
 from mvdzoo.gallery.store import Store
 from mvdzoo.gallery.syncing import Counts, Update
 from mvdzoo.gallery.text_search import Lookup
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.processes import Processes
 from mvdzoo.views.text import Text
 
 logger = logging.getLogger("mvdzoo")

@@ -13,8 +13,8 @@ from mvdzoo.gallery.codes import Code, stored_codes, with_whole
 from mvdzoo.gallery.contents import Change, Contents
 from mvdzoo.gallery.items import WHOLE, Item, StoredView
 from mvdzoo.gallery.matching import Match, Matching
+from mvdzoo.gallery.processes import Processes, piece_of, without_unreadable
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.processes import Processes, piece_of, without_unreadable
 
 _PIECE_SECONDS = 1.0
 _FIRST_PIECE, _LARGEST_PIECE = 8, 256  # items for each process: the latter fills a GPU's batch

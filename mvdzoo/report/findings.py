@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.assignment import Assignment, assign_surveyed
 from mvdzoo.clustering.guided import turns
 from mvdzoo.clustering.mismatch import item_suspicions
 from mvdzoo.data.batch import Batch
-from mvdzoo.guidance import Guidance
-from mvdzoo.survey import Survey
+from mvdzoo.groups.assignment import Assignment, assign_surveyed
+from mvdzoo.groups.guidance import Guidance
+from mvdzoo.groups.survey import Survey
 
 UNFAMILIAR_BELOW = 0.5
 # Bounds on the limit, so that a clean set has no flags and a much muddled one still has some.

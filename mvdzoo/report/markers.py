@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mvdzoo.description import Scores, descriptions, score_views, suggested_words
+from mvdzoo.groups.description import Scores, descriptions, score_views, suggested_words
 from mvdzoo.report.findings import Findings
 from mvdzoo.views.text import Text, plain
 from mvdzoo.views.vector import Vectors

@@ -13,9 +13,10 @@ from markupsafe import Markup
 from mvdzoo.clustering.grouping import require_clusters_fit
 from mvdzoo.clustering.guided import turns
 from mvdzoo.data import read_dataset
-from mvdzoo.description import own_words
 from mvdzoo.files import PathLike, write_atomically
-from mvdzoo.guidance import Guidance
+from mvdzoo.groups.description import own_words
+from mvdzoo.groups.guidance import Guidance
+from mvdzoo.groups.survey import Survey
 from mvdzoo.inference import KnownFeatures
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.report.content import describe_items, describe_model
@@ -26,7 +27,6 @@ from mvdzoo.report.map import spread_evenly
 from mvdzoo.report.markers import describe_markers
 from mvdzoo.report.names import describe_groups
 from mvdzoo.report.thumbnails import thumbnails
-from mvdzoo.survey import Survey
 from mvdzoo.views.picture import PictureView
 
 logger = logging.getLogger("mvdzoo")

@@ -9,17 +9,17 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.assignment import assign
 from mvdzoo.data import MultiViewDataset, read_dataset
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.description import checked_clusters, score_views
 from mvdzoo.extras import require_extra
 from mvdzoo.generation import targets
 from mvdzoo.grids import grid
+from mvdzoo.groups.assignment import assign
+from mvdzoo.groups.description import checked_clusters, score_views
+from mvdzoo.groups.survey import Survey
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.report.map import map_coordinates, spread_evenly
 from mvdzoo.report.markers import heat_columns
-from mvdzoo.survey import Survey
 from mvdzoo.views.picture import PictureView
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ from mvdzoo.clustering.text import joined_points
 from mvdzoo.data.dataset import MultiViewDataset, examples
 from mvdzoo.data.inputs import text_batch
 from mvdzoo.encoders.text_projection import TextProjection
-from mvdzoo.guidance import Guidance
+from mvdzoo.groups.guidance import Guidance
 from mvdzoo.views.text import DIM, Text, sentences
 
 if TYPE_CHECKING:

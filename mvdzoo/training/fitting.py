@@ -16,18 +16,17 @@ from mvdzoo.clustering.grouping import require_clusters_fit
 from mvdzoo.config import PHOTO_DIMS
 from mvdzoo.data import MultiViewDataset, read_dataset
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.devices import DeviceLike, resolve_device
+from mvdzoo.devices import DeviceLike, process_group, resolve_device
 from mvdzoo.files import PathLike
-from mvdzoo.guidance import Guidance
+from mvdzoo.groups.guidance import Guidance
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training import perceptual
-from mvdzoo.training.captions import learn_captions, sha256_of_text, split_text, with_pictures
+from mvdzoo.training.captions import sha256_of_text, split_text, with_pictures
 from mvdzoo.training.features import Features
 from mvdzoo.training.folder import Fitted, finish, require_free
-from mvdzoo.training.guided import guide_pictures
 from mvdzoo.training.plan import Request, plan
 from mvdzoo.training.recipe import STAGES, Recipe
-from mvdzoo.training.run import Run, process_group
+from mvdzoo.training.run import Run
 from mvdzoo.training.state import Training
 from mvdzoo.training.store import PictureStore
 from mvdzoo.training.vectors import fit_vectors
@@ -175,9 +174,7 @@ def _fit_pictures(
     folder: Path | None,
 ) -> Fitted:
     dataset, texts = split_text(dataset)
-    if texts and not (base or request.backbone or request.recipe):
-        request = replace(request, backbone="photos")  # also for small pictures
-    config, recipe = plan(dataset, request)
+    config, recipe = plan(dataset, replace(request, has_text=bool(texts)))
     _require_enough(len(dataset), recipe.n_clusters)
     if recipe.pretrained_loss and "specific" in recipe.stages:
         perceptual.weights_file()  # a failed download must not wait for the end of stage 1
@@ -203,12 +200,11 @@ def _fit_pictures(
         if texts or (guidance and guidance.are_words):
             model.encoder.require_text()
         model.float().to(run.device)
-        training = Training(run, recipe, store, Features(model, store, run), model, base, texts)
+        training = Training(
+            run, recipe, store, Features(model, store, run), model, base, texts, guidance
+        )
         for stage in recipe.stages:
             training = resolve_name(STAGES[stage])(training)
-            if guidance and stage == "head":
-                training = guide_pictures(training, guidance)
-        training = learn_captions(training) if texts else training
     model.eval().zero_grad()
     known = training.features.of if config.encoder.frozen else None
     return Fitted(model, {"settings": settings, **training.findings}, known)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from mvdzoo.checkpoints.storage import CONFIG, require_room, write_checkpoint
 from mvdzoo.data import MultiViewDataset
 from mvdzoo.files import SCRATCH_PREFIX, current, write_atomically
-from mvdzoo.guidance import Guidance
+from mvdzoo.groups.guidance import Guidance
 from mvdzoo.inference import KnownFeatures
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training.run import STATE_FOLDER, Run, make_room_for_progress

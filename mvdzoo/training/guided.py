@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from mvdzoo.assignment import follow
 from mvdzoo.chunks import Rows
 from mvdzoo.clustering.guided import hinted_sample
 from mvdzoo.clustering.logistic import logistic_head
 from mvdzoo.data.batch import Batch
 from mvdzoo.data.dataset import examples
-from mvdzoo.guidance import Guidance
+from mvdzoo.groups.assignment import follow
+from mvdzoo.groups.guidance import Guidance
+from mvdzoo.groups.survey import Survey
 from mvdzoo.inference import KnownFeatures
 from mvdzoo.model import MultiViewDisentangler
-from mvdzoo.survey import Survey
 from mvdzoo.training.run import Run
 
 if TYPE_CHECKING:
@@ -51,9 +51,10 @@ def guide_vectors(
     return replace(findings, votes=findings.features.map(lambda _, rows: head(rows)))
 
 
-def guide_pictures(training: "Training", guidance: Guidance) -> "Training":
+def guide_pictures(training: "Training") -> "Training":
     """After the head stage, so that the decoders learn the user's classes."""
-    model, features = training.model, training.features
+    model, features, guidance = training.model, training.features, training.guidance
+    assert guidance is not None
     points = features.grouping_points()
     if training.head is not None:
         found = F.one_hot(training.clusters, training.n_clusters)

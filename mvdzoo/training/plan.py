@@ -14,9 +14,15 @@ from mvdzoo.config import (
 from mvdzoo.data.dataset import MultiViewDataset
 from mvdzoo.fields import require_int
 from mvdzoo.files import PathLike
-from mvdzoo.guidance import Guidance
+from mvdzoo.groups.guidance import Guidance
 from mvdzoo.training.recipe import DECODER_STAGES, ENCODER_STAGES, Recipe, load_recipe
-from mvdzoo.training.survey import Survey, own_size, plan_config, plan_fine_tuning, survey
+from mvdzoo.training.view_configs import (
+    Samples,
+    own_size,
+    plan_config,
+    plan_fine_tuning,
+    sample_pictures,
+)
 from mvdzoo.views.picture import PictureView
 
 _LARGEST_SMALL_PICTURE = 48  # up to here a backbone sees mostly blur, and a small network will do
@@ -37,18 +43,21 @@ class Request:
     size: int | None = None
     draw_size: int | None = None
     effort: float = 1.0
+    has_text: bool = False  # beside the pictures
 
 
 def plan(dataset: MultiViewDataset, request: Request) -> tuple[ModelConfig, Recipe]:
     """The new model's views and encoder, and a recipe that lists exactly the stages to run."""
-    pictures, base, given = survey(dataset), request.base, request.recipe
+    pictures, base, given = sample_pictures(dataset), request.base, request.recipe
     chosen = given if given is None or isinstance(given, Recipe) else load_recipe(given)
     if base is None:
         trains = bool(request.train_backbone)
-        recipe = chosen or _default_recipe(pictures, request.backbone, trains)
+        # Of the encoders, only that of `photos` reads text, so it serves small pictures too.
+        backbone = request.backbone or ("photos" if request.has_text and not chosen else None)
+        recipe = chosen or _default_recipe(pictures, backbone, trains)
         if request.size is not None:
             recipe = replace(recipe, size=operator.index(request.size))
-        recipe = _with_backbone(recipe, request.backbone, trains)
+        recipe = _with_backbone(recipe, backbone, trains)
         config = plan_config(dataset, pictures, recipe)
     else:
         if request.train_backbone and base.encoder.frozen and not base.encoder.of_photos:
@@ -61,15 +70,15 @@ def plan(dataset: MultiViewDataset, request: Request) -> tuple[ModelConfig, Reci
         recipe = replace(recipe, balanced=request.balanced)
     if request.train_backbone is not None:
         recipe = replace(recipe, train_backbone=request.train_backbone)
-    recipe = _with_stages(recipe.scaled(request.effort), request.decoders)
+    recipe = _with_stages(recipe.scaled(request.effort), request)
     if "specific" in recipe.stages:
         return _with_draw_size(dataset, config, recipe, request.draw_size, base is None)
     return config, recipe
 
 
-def _with_stages(recipe: Recipe, decoders: bool) -> Recipe:
-    """Without the stages that have nothing to do."""
-    if not decoders:
+def _with_stages(recipe: Recipe, request: Request) -> Recipe:
+    """With the stages that the encoder and the request need, and none that has nothing to do."""
+    if not request.decoders:
         recipe = recipe.without(*DECODER_STAGES, "polishing")
     if recipe.encoder.frozen:
         recipe = replace(recipe, stages=("features", *recipe.stages)).without(*ENCODER_STAGES)
@@ -77,7 +86,10 @@ def _with_stages(recipe: Recipe, decoders: bool) -> Recipe:
         recipe = recipe.without("slimming")
     if recipe.encoder.of_photos and "projection" in recipe.stages:  # first: it adds to the features
         recipe = replace(recipe, stages=("pairs", *recipe.stages)).without("projection")
-    return recipe
+    stages = list(recipe.stages)
+    if request.guidance and "head" in stages:
+        stages.insert(stages.index("head") + 1, "guidance")
+    return replace(recipe, stages=(*stages, *["captions"] * request.has_text))
 
 
 def _fine_tuning_recipe(base: ModelConfig, chosen: Recipe | None, size: int | None) -> Recipe:
@@ -97,7 +109,7 @@ def _fine_tuning_recipe(base: ModelConfig, chosen: Recipe | None, size: int | No
     return _with_base_decoders(recipe, base, chosen is not None)
 
 
-def _default_recipe(pictures: Survey, backbone: str | None, train_backbone: bool) -> Recipe:
+def _default_recipe(pictures: Samples, backbone: str | None, train_backbone: bool) -> Recipe:
     """The compact network for small pictures, and a frozen backbone for photos."""
     side = median(max(p.shape[2:]) for view in pictures.values() for p in view)
     is_small = side <= _LARGEST_SMALL_PICTURE

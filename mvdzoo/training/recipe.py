@@ -25,6 +25,8 @@ STAGES = {  # each takes a `Training` and returns one. It is imported only if it
     "partition": "mvdzoo.training.stages.partition:first_partition",
     "clustering": "mvdzoo.training.stages.clustering:train_clustering",
     "head": "mvdzoo.training.stages.head:train_head",
+    "guidance": "mvdzoo.training.guided:guide_pictures",
+    "captions": "mvdzoo.training.captions:learn_captions",
     "projection": "mvdzoo.training.stages.projection:train_projection",
     "familiarity": "mvdzoo.training.stages.familiarity:train_familiarity",
     "specific": "mvdzoo.training.stages.specific:train_specific",

@@ -2,14 +2,12 @@
 
 import json
 import logging
-import os
 import pickle
 import shutil
 import time
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from datetime import timedelta
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,31 +15,13 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
-from mvdzoo.devices import resolve_device
+from mvdzoo.devices import PATIENCE
 from mvdzoo.files import SCRATCH_PREFIX, atomic_path, write_atomically
 
 logger = logging.getLogger("mvdzoo")
 T = TypeVar("T")
 STATE_FOLDER, _DISCARDED_FOLDER = ".training", ".training-discarded"
 _SETTINGS = "settings.json"
-# The first process may work alone for hours. NCCL would give up on it after ten minutes.
-_PATIENCE = timedelta(days=7)
-
-
-@contextmanager
-def process_group(device: torch.device) -> Iterator[torch.device]:
-    """Under torchrun, join the other processes. Yields this process's device."""
-    launched = int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ
-    if launched and device.type == "cuda":
-        device = resolve_device(f"cuda:{os.environ.get('LOCAL_RANK', '0')}")
-    with ExitStack() as stack:
-        if device.type == "cuda":  # seeds and collectives go to the current device
-            stack.enter_context(torch.cuda.device(device))
-        if launched and not distributed.is_initialized():
-            backend = "nccl" if device.type == "cuda" else "gloo"
-            distributed.init_process_group(backend, timeout=_PATIENCE)
-            stack.callback(distributed.destroy_process_group)
-        yield device
 
 
 def make_room_for_progress(out: Path) -> None:
@@ -75,7 +55,7 @@ class Run:
         self._waiting_room: Any = None
         self._alone = False
         if self.world_size > 1:  # also where the caller made the processes, with its own timeout
-            self._waiting_room = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+            self._waiting_room = distributed.new_group(backend="gloo", timeout=PATIENCE)
 
     def claim(self, settings: dict[str, Any]) -> None:
         """Start in the output folder, or resume there if the settings are the same."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mvdzoo.decoders.pictures import PictureDecoders
+from mvdzoo.groups.guidance import Guidance
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training.features import Features
 from mvdzoo.training.loop import Objective, optimise
@@ -28,6 +29,7 @@ class Training:
     model: MultiViewDisentangler
     base: MultiViewDisentangler | None
     texts: Mapping[str, Text]  # beside the pictures
+    guidance: Guidance | None
 
     clusters: Tensor = field(default_factory=Tensor)  # each item's, from `partition` on
     base_clusters: Tensor | None = None  # where the base put the items, if as many are wanted

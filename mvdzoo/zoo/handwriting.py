@@ -142,10 +142,8 @@ class Learning(Objective):
             model.encoder,
             model.require_clusters().head,
         )
-        self.earlier, self.projection = (
-            copy.deepcopy(layers).requires_grad_(False)
-            for layers in (model.encoder, model.projection)
-        )
+        self.earlier = copy.deepcopy(model.encoder).requires_grad_(False)
+        self.projection = copy.deepcopy(model.projection).requires_grad_(False)
         # As methods, so that the relabeller is no submodule and stays in eval mode.
         self.sample, self.verdicts = relabeller.sample, relabeller.requires_grad_(False).logits
 

@@ -37,10 +37,9 @@ class Slimming(Objective):
     def __init__(self, student: nn.Module, training: Training) -> None:
         super().__init__()
         self.student, self.store, model = student, training.store, training.model
-        self.teacher, self.head, self.projection = (
-            copy.deepcopy(layers).requires_grad_(False)
-            for layers in (model.encoder, model.require_clusters().head, model.projection)
-        )
+        self.teacher = copy.deepcopy(model.encoder).requires_grad_(False)
+        self.head = copy.deepcopy(model.require_clusters().head).requires_grad_(False)
+        self.projection = copy.deepcopy(model.projection).requires_grad_(False)
         self.augmentation = replace(training.recipe.augmentation, untouched=_UNTOUCHED)
 
     def forward(self, batch_size: int) -> Tensor:

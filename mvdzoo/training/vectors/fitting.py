@@ -8,7 +8,7 @@ import torch
 from mvdzoo.config import ModelConfig
 from mvdzoo.data import MultiViewDataset
 from mvdzoo.encoders.kernel import frozen_backbone
-from mvdzoo.guidance import Guidance
+from mvdzoo.groups.guidance import Guidance
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.training.guided import guide_vectors
 from mvdzoo.training.plan import Request, plan

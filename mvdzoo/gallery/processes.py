@@ -1,12 +1,10 @@
 """Encoding an input piece by piece, in one process or in all that torchrun started."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,13 +14,12 @@ from torch import distributed
 from mvdzoo.config import ModelConfig, View
 from mvdzoo.data.dataset import MultiViewDataset, take
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.devices import resolve_device
+from mvdzoo.devices import process_group, resolve_device
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.views.picture_files import UnreadablePictureError, map_pictures
 
 logger = logging.getLogger("mvdzoo")
 T = TypeVar("T")
-_PATIENCE = timedelta(days=7)  # the first process lists and compares the files alone
 
 
 class Processes:
@@ -64,22 +61,16 @@ def launched(
     load: Callable[[str], MultiViewDisentangler], device: str | None
 ) -> Iterator[Processes | None]:
     """Under torchrun, all but the first process serve until it is done, and then yield None."""
-    count, chosen = int(os.environ.get("WORLD_SIZE", "1")), resolve_device(device)
-    if count == 1 or "RANK" not in os.environ:
-        yield Processes(load(str(chosen)))
-        return
-    name = f"cuda:{os.environ.get('LOCAL_RANK', '0')}" if chosen.type == "cuda" else str(chosen)
-    processes = Processes(load(name), count)
-    distributed.init_process_group("gloo", timeout=_PATIENCE)  # only paths and codes are sent
-    try:
-        if distributed.get_rank():
+    with process_group(resolve_device(device), "gloo") as own:  # only paths and codes are sent
+        joined = distributed.is_available() and distributed.is_initialized()
+        processes = Processes(load(str(own)), distributed.get_world_size() if joined else 1)
+        if joined and distributed.get_rank():
             processes.serve()
             yield None
         else:
             yield processes
-            processes._round([None] * count)
-    finally:
-        distributed.destroy_process_group()
+            if processes.count > 1:
+                processes._round([None] * processes.count)
 
 
 def piece_of(inputs: Inputs, rows: Sequence[int], view: str | None = None) -> MultiViewDataset:

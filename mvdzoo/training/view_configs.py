@@ -19,10 +19,10 @@ _SURVEYED = 48  # pictures per view
 _MEASURED = 9  # pictures per view, for their size
 _COLOUR_NOISE = 8  # of 255: JPEG leaves this much colour in a grey picture
 
-Survey = dict[str, list[torch.Tensor]]
+Samples = dict[str, list[torch.Tensor]]
 
 
-def survey(dataset: MultiViewDataset) -> Survey:
+def sample_pictures(dataset: MultiViewDataset) -> Samples:
     """Some pictures of each view, reduced but at their own depth, spread over the items."""
     count = max(4, min(_SURVEYED, 4 * _SURVEYED // len(dataset.views)))
     return {name: _some_pictures(name, column, count) for name, column in dataset.views.items()}
@@ -46,7 +46,7 @@ def _some_pictures(name: str, column: Column, count: int) -> list[torch.Tensor]:
     return pictures
 
 
-def plan_config(dataset: MultiViewDataset, pictures: Survey, recipe: Recipe) -> ModelConfig:
+def plan_config(dataset: MultiViewDataset, pictures: Samples, recipe: Recipe) -> ModelConfig:
     """The config of a new model. Stages add its clusters and decoders."""
     views = [
         _view_config(name, found, dataset.views[name], recipe) for name, found in pictures.items()
@@ -67,7 +67,7 @@ def plan_config(dataset: MultiViewDataset, pictures: Survey, recipe: Recipe) -> 
 
 
 def plan_fine_tuning(
-    dataset: MultiViewDataset, pictures: Survey, recipe: Recipe, base: ModelConfig
+    dataset: MultiViewDataset, pictures: Samples, recipe: Recipe, base: ModelConfig
 ) -> ModelConfig:
     """The base's config if the data has its views. Otherwise new views on the base's encoder."""
     names = set(map(base.own_name, dataset.view_names))

@@ -17,13 +17,14 @@ from torch import Tensor
 from mvdzoo.config import MAX_CLUSTERS
 from mvdzoo.data.dataset import examples
 from mvdzoo.fields import require_int
+from mvdzoo.outputs import FORMULA
 
 _NO_HINT = {"None", "nan", "<NA>"}  # the last two are pandas' empty cells
 _COLUMNS = (
     ("id", "item", "sku", "sample", "sample_id", ""),
     ("hint", "name", "label", "class", "group", "category"),
 )
-_FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")  # noqa: RUF001
+_FORMULA_GUARD = re.compile(f"^'(?={FORMULA.pattern})")
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,15 @@ import torch
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
-from mvdzoo.assignment import warn_of_unfamiliar
 from mvdzoo.data.dataset import MultiViewDataset
 from mvdzoo.data.inputs import Inputs
 from mvdzoo.extras import require_extra
 from mvdzoo.files import atomic_path
+from mvdzoo.gallery.processes import Processes, piece_of, without_unreadable
+from mvdzoo.groups.assignment import warn_of_unfamiliar
 from mvdzoo.inference import Inference
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.outputs import write_arrays
-from mvdzoo.processes import Processes, piece_of, without_unreadable
 
 Arrays = dict[str, NDArray[Any]]
 _PIECE = 512  # items for each process: their decoded pictures take 77 MB a view

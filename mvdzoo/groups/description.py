@@ -14,11 +14,11 @@ from torch.nn import functional as F
 from mvdzoo.config import MAX_CLUSTERS
 from mvdzoo.data.batch import Batch
 from mvdzoo.fields import require_int
-from mvdzoo.guidance import checked_words
-from mvdzoo.survey import Survey
+from mvdzoo.groups.guidance import checked_words
+from mvdzoo.groups.survey import Survey
+from mvdzoo.groups.vocabulary import read_words, shipped_words
 from mvdzoo.views.text import Text, plain
 from mvdzoo.views.vector import Vectors, is_sparse
-from mvdzoo.vocabulary import read_words, shipped_words
 
 _WORD = re.compile(r"[^\W\d_][\w'’-]*\w")  # noqa: RUF001
 _MOST_WORDS = 20_000  # the commonest of a text view; rarer ones cannot mark a whole cluster

@@ -11,9 +11,9 @@ from torch.nn import functional as F
 from mvdzoo.clustering.neighbours import support
 from mvdzoo.data.dataset import examples
 from mvdzoo.data.inputs import Inputs
-from mvdzoo.guidance import Guidance
+from mvdzoo.groups.guidance import Guidance
+from mvdzoo.groups.survey import Survey
 from mvdzoo.inference import Encoding
-from mvdzoo.survey import Survey
 
 if TYPE_CHECKING:
     from mvdzoo.clustering.guided import Named
@@ -101,7 +101,7 @@ def follow(guidance: Guidance, survey: Survey, encoding: Encoding, points: Tenso
 def _named(names: tuple[str, ...], survey: Survey, encoding: Encoding) -> "Named":
     """An item is named by its pictures, or by its text if it has none."""
     from mvdzoo.clustering.guided import Named
-    from mvdzoo.vocabulary import fit_of, read_words
+    from mvdzoo.groups.vocabulary import fit_of, read_words
 
     assert survey.meanings is not None
     meaning = F.normalize(survey.meanings.mean())

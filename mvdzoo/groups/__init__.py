@@ -1,0 +1,1 @@
+"""Groups as users meet them: named, hinted, described, and with a confidence."""
