@@ -15,6 +15,8 @@ from torch.nn import functional as F
 
 from mvdzoo import Gallery, MultiViewDisentangler
 from mvdzoo.devices import has_fast_bfloat16
+from mvdzoo.encoders.cells import COUNT
+from mvdzoo.encoders.frozen import saved_state
 from mvdzoo.encoders.pretrained import PhotoEncoder
 from mvdzoo.evaluation import clustering_scores
 
@@ -96,13 +98,27 @@ def remembered(function, folder):
 
 def remember_features(work):
     """Let the photo encoders see each picture once, however many tasks use it."""
-    compute = PhotoEncoder.features
+    compute, with_cells = PhotoEncoder.features, PhotoEncoder.with_cells
+
+    def is_the_zoos(encoder):
+        return encoder.layout is None and len(saved_state(encoder.towers)) == 0
 
     def features(self, pictures):
         recall = remembered(lambda new: compute(self, new), work / "features" / self.kind)
-        return recall(pictures) if len(pictures) else compute(self, pictures)
+        return recall(pictures) if len(pictures) and is_the_zoos(self) else compute(self, pictures)
 
-    PhotoEncoder.features = features
+    def features_and_cells(self, pictures):
+        def joined(new):
+            rows, cells = with_cells(self, new)
+            return torch.cat([rows, cells.flatten(1)], 1)
+
+        if not is_the_zoos(self):
+            return with_cells(self, pictures)
+        both = remembered(joined, work / "features" / f"{self.kind}-cells")(pictures)
+        rows, cells = both.tensor_split([self.parts.dim], 1)
+        return rows, cells.unflatten(1, (len(self.towers), COUNT, -1))
+
+    PhotoEncoder.features, PhotoEncoder.with_cells = features, features_and_cells
 
 
 class Model:

@@ -1,28 +1,20 @@
 """The photo models against plain DINOv2 and CLIP scripts.
 
-python benchmarks/photos.py accuracy DATA WORK    # WORK keeps the unpacked sets and the features
-python benchmarks/photos.py speed DATA WORK
+python benchmarks/photos.py DATA WORK    # WORK keeps the unpacked sets and the features
 """
 
-import os
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import photo_tasks as tasks
 import torch
 import typer
-from common import machine, race, record
-from sklearn.linear_model import RidgeClassifier
-from sklearn.model_selection import PredefinedSplit, cross_val_score
-from sklearn.neighbors import KNeighborsClassifier
+from common import record
 
 from mvdzoo.data import MultiViewDataset
-from mvdzoo.devices import has_fast_bfloat16
 from mvdzoo.training import fit
 
-app = typer.Typer()
 MODELS, SCRIPTS = ("photos", "photos-small"), ("dinov2", "clip")
 
 
@@ -56,25 +48,6 @@ def swapped_backs(model, sets, draws=5):
         suspects = torch.stack(list(margins.values())).amax(0).topk(12).indices
         found.append(len(set(suspects.tolist()) & set(swapped.tolist())))
     return found
-
-
-def pose_code(model, sets):
-    """What each code tells of the pose on ETH-80, and of the object on COIL-20."""
-    eth, coil = np.array(list(sets.eth)).reshape(-1, 4), np.array(list(sets.coil)).reshape(20, 12)
-    coil = np.random.default_rng(0).permuted(coil, axis=1).reshape(-1, 3)
-    azimuths = [(int(path.stem[-3:]) + 22) // 45 % 8 for path in eth.ravel()]
-    objects = [sets.coil[path] for path in coil.ravel()]
-    figures = {}
-    for target, items, labels in (("azimuth", eth, azimuths), ("object", coil, objects)):
-        encoding = model.encode({str(view): list(paths) for view, paths in enumerate(items.T)})
-        codes = {"P": torch.stack(list(encoding.specific.values()), 1).flatten(0, 1)}
-        codes["S"] = encoding.consistent.repeat_interleave(items.shape[1], 0)
-        folds = PredefinedSplit(np.arange(items.size) // items.shape[1] % 4)
-        probes = {"linear": RidgeClassifier(0.3), "nearest": KNeighborsClassifier(1)}
-        for (code, rows), (name, probe) in product(codes.items(), probes.items()):
-            right = cross_val_score(probe, rows.numpy(), labels, cv=folds).mean()
-            figures[f"{code}_{target}_{name}"] = round(100 * float(right), 1)
-    return figures
 
 
 def products(sets, names):
@@ -122,35 +95,19 @@ def fitted_groups(name, sets):
     return figures
 
 
-@app.command()
-def accuracy(data: Path, work: Path):
+def main(data: Path, work: Path):
     sets = tasks.Sets(data, work)
     tasks.remember_features(work)
     contenders = {name: tasks.Model(name) for name in MODELS}
     models = {name: contender.model for name, contender in contenders.items()}
     contenders |= {name: tasks.Script(name, work) for name in SCRIPTS}
-    figures = {"bfloat16": has_fast_bfloat16(torch.device("cpu"))}
-    figures["tasks"] = {name: tasks.task_scores(x, sets) for name, x in contenders.items()}
-    for measure in (k_means, counts, swapped_backs, pose_code):
+    figures = {"tasks": {name: tasks.task_scores(x, sets) for name, x in contenders.items()}}
+    for measure in (k_means, counts, swapped_backs):
         figures[measure.__name__] = {name: measure(model, sets) for name, model in models.items()}
     figures["fit"] = {name: catalogue_fit(name, model, sets) for name, model in models.items()}
     figures["fitted_groups"] = {name: fitted_groups(name, sets) for name in models}
     record("photos", figures)
 
 
-@app.command()
-def speed(data: Path, work: Path, pictures: int = 48):
-    """Pictures a second from JPEG files, in float32 and in this machine's default precision."""
-    paths = list(tasks.Sets(data, work).test)[:pictures]
-    contenders = {name: tasks.Model(name) for name in MODELS}
-    contenders |= {name: tasks.Script(name) for name in SCRIPTS}
-    jobs = {name: partial(contender.codes, paths) for name, contender in contenders.items()}
-    times = {"default": race({name: jobs[name] for name in MODELS}, rounds=2)}
-    os.environ["MVDZOO_FLOAT32"] = "1"
-    times["float32"] = race(jobs, rounds=3)
-    rates = {key: {n: round(pictures / t, 1) for n, t in lap.items()} for key, lap in times.items()}
-    record("photos", {"speed": rates, "machine": machine()})
-
-
 if __name__ == "__main__":
-    app()
+    typer.run(main)

@@ -1,10 +1,12 @@
 """Put the best of several `mvdzoo retrain` runs into the zoo, and score it.
 
 python benchmarks/ship.py edge-mnist DATA runs/edge-mnist-0 runs/edge-mnist-1 runs/edge-mnist-2
+python benchmarks/ship.py edge-mnist DATA    # only score the zoo's model
 """
 
 import json
 from pathlib import Path
+from typing import Annotated
 
 import typer
 from common import record
@@ -29,13 +31,13 @@ def pin(name, model):
     write_atomically(REGISTRY_FILE, json.dumps(entries, indent=2) + "\n")
 
 
-def main(name: str, data: Path, runs: list[Path]):
+def choose(name, data, runs):
     records = {run: json.loads((run / RECORD).read_text()) for run in runs}
     # The choice is made before any label is read.
     chosen = min(runs, key=lambda run: records[run]["normalised_cut"])
     pin(name, MultiViewDisentangler.from_pretrained(chosen))
 
-    train, test = (load_public(name, split, data) for split in ("train", "test"))
+    test = load_public(name, "test", data)
     load = MultiViewDisentangler.from_pretrained
     summaries = [
         {
@@ -46,7 +48,16 @@ def main(name: str, data: Path, runs: list[Path]):
         }
         for run in runs
     ]
-    record(name, {"runs": summaries, "scores": evaluate(load(name), test, train=train)})
+    record(name, {"runs": summaries})
+
+
+def main(name: str, data: Path, runs: Annotated[list[Path] | None, typer.Argument()] = None):
+    if runs:
+        choose(name, data, runs)
+    train, test = (load_public(name, split, data) for split in ("train", "test"))
+    record(
+        name, {"scores": evaluate(MultiViewDisentangler.from_pretrained(name), test, train=train)}
+    )
 
 
 if __name__ == "__main__":

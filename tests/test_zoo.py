@@ -6,13 +6,14 @@ import torch
 from helpers import ROOT, accuracy, python
 from sklearn.datasets import load_digits
 
-from mvdzoo import MultiViewDisentangler, list_models, retraining
+from mvdzoo import MultiViewDisentangler, list_models
 from mvdzoo.checkpoints.registry import WEIGHTS_FOLDER
 from mvdzoo.config import PHOTO_DIMS
 from mvdzoo.data.public import load_public, load_sample
 from mvdzoo.evaluation import clustering_scores, evaluate
 from mvdzoo.evaluation.scores import k_means_scores
 from mvdzoo.training import load_recipe
+from mvdzoo.zoo import retraining
 from mvdzoo.zoo.retraining import name_clusters
 
 TRAINED = [name for name in list_models() if name not in PHOTO_DIMS]
