@@ -23,16 +23,10 @@ from mvdzoo.data.public import load_public
 from mvdzoo.files import write_atomically
 
 TEMPLATES = ROOT / "benchmarks" / "templates"
-TOPICS = (
-    "photos",
-    "pairs",
-    "text",
-    "vectors",
-    "pose",
-    "drawing",
-    "report",
-    "handwriting",
-)  # in templates/results/
+PAGES = {  # each page's template, and its topics in templates/results/
+    "docs/results.md": ("results.md", "photos speed pairs pose text hints vectors gallery"),
+    "benchmarks/README.md": ("benchmarks.md", "drawing handwriting report reading survey"),
+}
 
 
 def spread(runs):
@@ -56,8 +50,10 @@ def texts():
         "results": {path.stem: json.loads(path.read_bytes()) for path in RESULTS.glob("*.json")},
         "published": json.loads((ROOT / "benchmarks/published.json").read_bytes()),
     }
-    topics = [f"{topic}.md" for topic in TOPICS]
-    files = {ROOT / "docs/results.md": environment.get_template("results.md").render(topics=topics)}
+    files = {
+        ROOT / page: environment.get_template(template).render(topics=topics.split()).strip() + "\n"
+        for page, (template, topics) in PAGES.items()
+    }
     for name in registry():
         card = environment.get_template(f"{name}.md")
         facts = {"name": name, "config": Checkpoint.open(WEIGHTS_FOLDER / name).config}
