@@ -219,8 +219,9 @@ def test_every_method_takes_text_with_gaps(photos, pictures):
 
 @pytest.mark.backbone
 def test_a_fit_learns_words_that_siglip_does_not_know(tmp_path):
-    shapes = [draw(*shape, radius) for radius in range(50, 100, 10) for shape in SHAPES]
-    captions = [[title, f"The {title}."] for title in TITLES] * 5
+    # Sorted by kind, as files often are: the held-out items must still be of all kinds.
+    shapes = [draw(*shape, radius) for shape in SHAPES for radius in range(50, 100, 10)]
+    captions = [[title, f"The {title}."] for title in TITLES for _ in range(5)]
     data = {"photo": [*shapes, None], "caption": Text([*captions, "no picture"])}
     fitted = fit(data, 6, decoders=False, out=tmp_path, progress=False)
     record = json.loads((tmp_path / "training.json").read_text())["captions"]

@@ -103,9 +103,8 @@ def learn_captions(training: "Training") -> "Training":
     if has_text.sum() < _FEWEST_ITEMS:
         logger.warning("Fewer than %d items have text, too few to learn from.", _FEWEST_ITEMS)
         return training
-    run.reseed("captions")
-    items = sample_rows(has_text.nonzero()[:, 0], _MOST_ITEMS).to(run.device)
-    found = run.once("captions", lambda: _learn(_pairs(training, items)))
+    items = has_text.nonzero()[:, 0].to(run.device)
+    found = run.once("captions", lambda: _learn(_pairs(training, sample_rows(items, _MOST_ITEMS))))
     before, after, gain, offset = found[0, :4].tolist()
     if run.progress:
         logger.info(
