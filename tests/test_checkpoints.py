@@ -106,7 +106,7 @@ def test_damaged_weights_are_refused(folder, damage, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3}, "Upgrade mvdzoo"),
+        ({"format_version": 4}, "Upgrade mvdzoo"),
         ({"views": [{"kind": "picture", "name": "a", "size": 10**6}]}, "size must be"),
         ({"vae": {"size": 1024, "hidden": [4096]}}, "limit"),
         ({"encoder": {"widths": [10**6] * 4}}, "widths must be"),

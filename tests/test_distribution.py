@@ -109,6 +109,7 @@ print(*[n for n, value in vars(hubconf).items() if callable(value) and not n.sta
         "7",
         "timm",
         "from_pretrained",
+        "Text",
         *(name.replace("-", "_") for name in list_models()),
     ]
 
