@@ -1,6 +1,7 @@
 """From SigLIP's vectors of text to codes that can be compared with a photo model's."""
 
 from functools import lru_cache
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -52,7 +53,7 @@ def with_text(codes: Tensor, has_pictures: Tensor, text: Batch) -> Tensor:
     """Items' codes, from those of their pictures and of their texts."""
     words = F.normalize(text.mean())
     both = codes + _BESIDE_PICTURES * codes.norm(dim=1, keepdim=True) * words
-    return both.where(has_pictures[:, None], words)
+    return torch.where(has_pictures[:, None], both, words)
 
 
 def _meaning(vectors: Tensor, emphasis: Tensor) -> Tensor:
@@ -65,4 +66,4 @@ def _inverse(emphasis: Tensor, checksum: float) -> Tensor:
     """Solved again when the emphasis is another, or has been changed."""
     matrix = emphasis.detach().float()
     ridge = _RIDGE * torch.eye(DIM, device=matrix.device)
-    return torch.linalg.solve(matrix @ matrix.T + ridge, matrix)  # type: ignore[no-any-return]
+    return cast(Tensor, torch.linalg.solve(matrix @ matrix.T + ridge, matrix))

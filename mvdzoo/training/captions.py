@@ -36,8 +36,9 @@ _CHANCE_GAIN = 25  # over the root of the held-out items: half a percentage's la
 _RANKS = (1, 5, 10)
 # These were chosen on a validation part of the aerial training photos, where none mattered much.
 _TEXT_AXES, _PICTURE_AXES, _WHITENING_FLOOR = 256, 384, 0.002
-_BATCH, _TEMPERATURE, _RATE, _DECAY = 256, 0.04, 0.003, 0.1
-_FEWEST_STEPS, _EPOCHS = 200, 8
+_BATCH, _TEMPERATURE, _RATE, _DECAY = 512, 0.02, 0.003, 0.1
+_FEWEST_STEPS, _EPOCHS = 250, 12
+_JITTER = 0.6  # of each picture component's spread: new photos differ more than a set's own do
 # The weakest and the median best match of words with what they describe, under `photos`.
 _QUANTILES, _MATCHES = (0.02, 0.5), (0.04, 0.09)
 
@@ -120,11 +121,12 @@ def learn_captions(training: "Training") -> "Training":
 
 @torch.no_grad()
 def _pairs(training: "Training", items: Tensor) -> _Pairs:
+    """Pictures come without their cluster's direction, which misleads where it is wrong."""
     model, device = training.model, items.device
     owned = [_captions(training.texts, item) for item in items.tolist()]
     texts = text_batch({"all": Text(chain.from_iterable(owned))}, device)
     pictures = in_chunks(
-        lambda some: model.without_text(training.features.of(some)), model.encoder.parts.dim, items
+        lambda some: model.projection(training.features.of(some)), model.encoder.parts.dim, items
     )
     owners = torch.repeat_interleave(torch.tensor(list(map(len, owned)), device=device))
     return _Pairs(F.normalize(pictures), texts.stacked(), model.text_codes(texts).stacked(), owners)
@@ -160,7 +162,7 @@ def _contrast(pairs: _Pairs) -> Tensor:
     whiten = axes * (variances + _WHITENING_FLOOR).rsqrt()
     whiten /= ((pairs.vectors - centre) @ whiten).norm(dim=1).mean().clamp_min(1)
     texts = F.pad((pairs.vectors - centre) @ whiten, (0, 1), value=1)
-    basis = principal_axes(pairs.pictures, _PICTURE_AXES)[1]
+    spreads, basis = principal_axes(pairs.pictures, _PICTURE_AXES)
     pictures, untrained = pairs.pictures @ basis, pairs.untrained @ basis
     outside = (1 - untrained.square().sum(1, keepdim=True)).clamp_min(0)
     counts = pairs.owners.bincount()
@@ -172,9 +174,10 @@ def _contrast(pairs: _Pairs) -> Tensor:
         items = sample_rows(torch.arange(len(counts), device=counts.device), _BATCH)
         rows = starts[items] + (torch.rand(len(items)).to(texts) * counts[items]).long()
         codes = untrained[rows] + texts[rows] @ weight
+        seen = pictures[items] + _JITTER * spreads.sqrt() * torch.randn_like(codes)
         lengths = (codes.square().sum(1, keepdim=True) + outside[rows]).sqrt()
         logits, own = (
-            codes / lengths @ pictures[items].T / _TEMPERATURE,
+            codes / lengths @ seen.T / _TEMPERATURE,
             torch.arange(len(items)).to(items),
         )
         optimiser.param_groups[0]["lr"] = _RATE * (1 - step / steps)
