@@ -10,9 +10,10 @@ from scipy import sparse
 from second_device import DEVICE, Factories
 from torch.testing import assert_close
 
-from mvdzoo import Gallery, MultiViewDisentangler, report
+from mvdzoo import Gallery, MultiViewDisentangler, Text, report
 from mvdzoo.config import VaeConfig
 from mvdzoo.data import read_dataset
+from mvdzoo.encoders.parts import Parts
 from mvdzoo.evaluation import evaluate
 from mvdzoo.search import search
 from mvdzoo.training import fit
@@ -21,6 +22,7 @@ from mvdzoo.views.pixels import resize
 load = MultiViewDisentangler.from_pretrained
 # A new public method must join one of these lists, and be tested below.
 ON_ITEMS = [
+    "assign",
     "cluster",
     "cluster_probs",
     "complete",
@@ -31,6 +33,7 @@ ON_ITEMS = [
     "mismatch",
 ]
 OTHERS = ["checkpoint_files", "from_pretrained", "generate", "push_to_hub", "save_pretrained"]
+OTHERS += ["describe", "loadings"]
 
 
 @pytest.fixture(autouse=True)
@@ -50,6 +53,10 @@ def assert_same_on_device(found, expected):
         assert_close(found.cpu(), expected, atol=0.05, rtol=0.05, equal_nan=True)
     elif is_dataclass(expected):
         assert_same_on_device(vars(found), vars(expected))
+    elif hasattr(expected, "_asdict"):
+        assert_same_on_device(found._asdict(), expected._asdict())
+    elif isinstance(expected, Parts):
+        assert found.parts == expected.parts
     elif isinstance(expected, dict):
         assert found.keys() == expected.keys()
         for key in expected:
@@ -154,7 +161,7 @@ def assert_all_agree(there, here, data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "case", ["slimmed", "handwriting", "estimate", "base", "styled", "vectors", "mixed"]
+    "case", ["slimmed", "handwriting", "estimate", "base", "styled", "vectors", "mixed", "hints"]
 )
 def test_fit(images, edges, tmp_path, case):
     data = {"image": [None, *images[1:24]], "edge": edges[:24]}
@@ -171,6 +178,8 @@ def test_fit(images, edges, tmp_path, case):
         options |= {"n_clusters": None, "balanced": True}
     elif case == "base":
         options |= {"base": "edge-mnist", "n_clusters": None, "effort": 0.001}
+    elif case == "hints":
+        options |= {"hints": ["a", "b", *[None] * 22], "decoders": False}
     elif case == "styled":
         data = {"front": torch.rand(24, 3, 16, 16), "back": [None, *torch.rand(23, 3, 16, 16)]}
         vae = VaeConfig(size=16, kind="styled", dim=4, widths=(16, 8), hidden=(16,), prior=2)
@@ -186,17 +195,23 @@ def test_fit(images, edges, tmp_path, case):
         assert_same_on_device(trained.encode(there), load(tmp_path).encode(there))
         assert trained.cluster({"genes": sparse.csr_matrix(genes)}).device == DEVICE
         evaluate(trained, read_dataset(data, labels=np.arange(24) % 2))
+        assert trained.loadings(data)["genes"].shape[0] == 6
+        assert trained.describe(data, trained.cluster(data))[0].markers["genes"]
+    hints = ["a", "b", *[None] * 22]
+    assert trained.cluster(data, hints=hints)[:2].tolist() == [0, 1]
 
 
 @pytest.mark.backbone
 def test_photo_models(tmp_path, monkeypatch):
     monkeypatch.setenv("MVDZOO_FLOAT32", "1")
-    photos = torch.rand(2, 4, 3, 4, 4).repeat_interleave(16, 3).repeat_interleave(16, 4)
+    photos = torch.rand(2, 10, 3, 4, 4).repeat_interleave(16, 3).repeat_interleave(16, 4)
     data = {"front": photos[0], "back": [None, *photos[1, 1:]]}
     there, here = load("photos-small", device=DEVICE), load("photos-small")
-    assert_same_on_device(there.encode(data), here.encode(data))
-    assert there.cluster(data).device == DEVICE
+    few = {view: pictures[:4] for view, pictures in data.items()}
+    assert_same_on_device(there.encode(few), here.encode(few))
+    assert there.cluster(few).device == DEVICE
     options = {"backbone": "photos-small", "draw_size": 16, "effort": 0.001, "progress": False}
+    options |= {"size": 56, "train_backbone": True}
     trained = fit(data, 2, device=DEVICE, out=tmp_path, **options)
     assert_same_on_device(trained.encode(data), load(tmp_path).encode(data))
 
@@ -206,3 +221,18 @@ def test_a_timm_backbone():
     data = {"view0": torch.rand(2, 3, 50, 50)}
     there, here = load("eth-80", device=DEVICE), load("eth-80")
     assert_same_on_device(there.encode(data), here.encode(data))
+
+
+@pytest.mark.backbone
+def test_text_and_names(monkeypatch):
+    monkeypatch.setenv("MVDZOO_FLOAT32", "1")
+    there, colours = load("photos", device=DEVICE), ["red", "green", "blue"]
+    data = {"photo": torch.eye(3)[..., None, None].repeat(1, 1, 32, 32), "title": Text(colours)}
+    gallery = Gallery(there)
+    gallery.add(data)
+    assert gallery.search(Text("green"), 1)[1] == [["1"]]
+    assert there.mismatch(data)["title"].device == DEVICE
+    assert there.cluster(data, 2).device == DEVICE
+    named = there.cluster(data, names=colours)
+    assert (named.device, named.tolist()) == (DEVICE, [0, 1, 2])
+    assert len(there.describe(data, named)) == 3
