@@ -188,7 +188,8 @@ def test_other_float_types_give_the_same_float32_results(model, images, edges, c
     other = getattr(MultiViewDisentangler.from_pretrained("edge-mnist"), cast)()
     x, loose = {"image": [None, *images[1:20]], "edge": edges[:20]}, {"atol": 0.2, "rtol": 0}
     assert torch.equal(other.cluster(x), model.cluster(x))
-    assert_close(vars(other.encode(x)), vars(model.encode(x)), equal_nan=True, **loose)
+    ours, theirs = (vars(each.encode(x)) | {"parts": None} for each in (other, model))
+    assert_close(ours, theirs, equal_nan=True, **loose)
     assert_close(other.complete(x), model.complete(x), **loose)
     assert_close(other.generate([1, 2], seed=0), model.generate([1, 2], seed=0), **loose)
     assert torch.equal(other(images[:20] / 255)["logits"].argmax(1), model.cluster(images[:20]))

@@ -175,11 +175,8 @@ class LinearDecoders(Decoders):
             for view, row in zip(self.codes.views, shares, strict=True)
         }
 
-    def latents(self, batch: Batch, clusters: Tensor, features: Batch | None = None) -> Batch:
-        whole = batch.map(self.fill)
-        if features is None:
-            return whole.map(lambda view, x: self.vae(view).codes(x, batch.select(view, clusters)))
-        return self.trace(whole, clusters, features)
+    def latents(self, batch: Batch, clusters: Tensor, features: Batch) -> Batch:
+        return self.trace(batch.map(self.fill), clusters, features)
 
     def trace(self, batch: Batch, clusters: Tensor, features: Batch) -> Batch:
         """A view that an item lacks explains as much as the views that it has predict of it."""

@@ -1,8 +1,14 @@
 """What the report shows of a model's decoders."""
 
-from typing import Any
+from typing import Any, cast
+
+import torch
+from torch import Tensor
 
 from mvdzoo.data import MultiViewDataset
+from mvdzoo.data.batch import Batch
+from mvdzoo.decoders.pictures import PictureDecoders
+from mvdzoo.inference import Inference
 from mvdzoo.model import MultiViewDisentangler
 from mvdzoo.report import plots
 from mvdzoo.report.findings import UNFAMILIAR_BELOW, Findings
@@ -34,11 +40,11 @@ def describe_drawing(
     views = [v for v in plots.picture_views(model, items) if not config.failed("reconstruct", v)]
     if not views:
         return described
-    sizes = clusters.bincount()
+    codes, sizes = _specific_codes(model, items, clusters[rows]), clusters.bincount()
     largest = sizes.argsort(descending=True, stable=True)[:_SLIDER_GROUPS]
     return described | {
-        "reconstructions": webp(plots.redrawn(model, items, clusters[rows], views)),
-        "swaps": webp(plots.swapped(model, items, views[0], plots.SWAP_ROWS)),
+        "reconstructions": webp(plots.redrawn(model, items, clusters[rows], codes, views)),
+        "swaps": webp(plots.swapped(model, items, codes[views[0]], views[0], plots.SWAP_ROWS)),
         "traversals": [
             (group, webp(plots.traversals(model, group, _SLIDERS, views[0])))
             for group in sorted(largest[sizes[largest] > 0].tolist())
@@ -46,3 +52,16 @@ def describe_drawing(
         "sliders": min(_SLIDERS, len(model.decoders.axes())),
         "steps": len(plots.TRAVERSAL_STEPS),
     }
+
+
+@torch.no_grad()
+def _specific_codes(
+    model: MultiViewDisentangler, items: MultiViewDataset, clusters: Tensor
+) -> dict[str, Tensor]:
+    """The encoder, which may be a large backbone, runs again only for its pose code."""
+    if model.encoder.specific_dim:
+        return model.encode_specific(items)
+    inference, ids = Inference(model, items), clusters.to(model.device)
+    decoders = cast(PictureDecoders, inference.network.decoders)
+    latents = decoders.posterior_means(Batch.join(list(inference.batches())), ids)
+    return {view: decoders.specific(view, latents.spread(view), ids) for view in latents.values}

@@ -41,13 +41,15 @@ def samples(model: MultiViewDisentangler, rows: int = 4, seed: int = 0) -> Image
 def reconstructions(model: MultiViewDisentangler, data: Any) -> Image.Image:
     """For each view, a row of real pictures above the same pictures redrawn from their codes."""
     items = _some_items(data, COLUMNS)
-    return redrawn(model, items, model.cluster(items), picture_views(model, items))
+    views, found = picture_views(model, items), model.encode(items)
+    return redrawn(model, items, found.probs.argmax(1), found.specific, views)
 
 
 def style_swaps(model: MultiViewDisentangler, data: Any, rows: int = SWAP_ROWS) -> Image.Image:
     """Each row: a real picture, then its specific code drawn in other clusters."""
     items = _some_items(data, 4 * rows)
-    return swapped(model, items, picture_views(model, items)[0], rows)
+    view = picture_views(model, items)[0]
+    return swapped(model, items, model.encode_specific(items)[view], view, rows)
 
 
 def traversals(
@@ -72,10 +74,14 @@ def picture_views(model: MultiViewDisentangler, items: MultiViewDataset | None =
 
 
 def redrawn(
-    model: MultiViewDisentangler, items: MultiViewDataset, clusters: Tensor, views: list[str]
+    model: MultiViewDisentangler,
+    items: MultiViewDataset,
+    clusters: Tensor,
+    codes: Mapping[str, Tensor],
+    views: list[str],
 ) -> Image.Image:
-    """`reconstructions`, of items whose clusters are known."""
-    rows, codes = [], model.encode_specific(items)
+    """`reconstructions`, of items whose clusters and specific codes are known."""
+    rows = []
     for view in views[:_SHOWN_VIEWS]:
         real = targets(model, items, view)
         drawn = _draw(model, view, clusters, codes[view].nan_to_num())
@@ -84,10 +90,9 @@ def redrawn(
 
 
 def swapped(
-    model: MultiViewDisentangler, items: MultiViewDataset, view: str, rows: int
+    model: MultiViewDisentangler, items: MultiViewDataset, codes: Tensor, view: str, rows: int
 ) -> Image.Image:
     """`style_swaps` of these items."""
-    codes = model.encode_specific(items)[view]
     has_view = codes[:, 0].isfinite()
     codes, real = codes[has_view], targets(model, items, view)[has_view.cpu()]
     others = spread_evenly(len(model.cluster_names), COLUMNS - 1)
