@@ -34,10 +34,10 @@ _HELD_OUT, _MOST_HELD_OUT = 5, 500  # one item in so many
 _STRENGTHS = (0, 0.25, 0.5, 1)  # of the learnt map: with few captions, all of it may do harm
 _CHANCE_GAIN = 25  # over the root of the held-out items: half a percentage's largest standard error
 _RANKS = (1, 5, 10)
-# These were chosen on a validation part of the aerial training photos, where none mattered much.
+# These were chosen on the aerial captions, where nearby values do within a point.
 _TEXT_AXES, _PICTURE_AXES, _WHITENING_FLOOR = 256, 384, 0.002
-_BATCH, _TEMPERATURE, _RATE, _DECAY = 512, 0.02, 0.003, 0.1
-_FEWEST_STEPS, _EPOCHS = 250, 12
+_BATCH, _TEMPERATURE, _RATE, _DECAY = 256, 0.02, 0.003, 0.1
+_FEWEST_STEPS, _EPOCHS = 250, 8
 _JITTER = 0.6  # of each picture component's spread: new photos differ more than a set's own do
 # The weakest and the median best match of words with what they describe, under `photos`.
 _QUANTILES, _MATCHES = (0.02, 0.5), (0.04, 0.09)
