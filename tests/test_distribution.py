@@ -188,6 +188,16 @@ def test_the_readmes_photos_run(tmp_path, data_root):
     assert python("-c", script, cwd=tmp_path).stdout == "5 4 8\n"  # object 4 is the tomato
 
 
+@pytest.mark.backbone
+def test_the_readmes_fit_runs(images, tmp_path):
+    for number, digit in enumerate(images[:4]):
+        for view, picture in (("photo", digit), ("sketch", 255 - digit)):
+            save(pil(picture).resize((64, 64)), tmp_path / f"pairs/{view}/{number}.png")
+    printed = python("-c", readme_code()[2] + "print(*model.view_names)", cwd=tmp_path).stdout
+    assert printed == "photo sketch\n"
+    assert (tmp_path / "run/report.html").is_file()
+
+
 def test_the_digits_example_runs(tmp_path):
     printed = python(ROOT / "examples/digits.py", cwd=tmp_path).stdout
     assert "[7, 2, 1, 0, 4, 1, 4, 9, 5, 9]" in printed

@@ -234,6 +234,17 @@ def test_a_fit_learns_words_that_siglip_does_not_know(tmp_path):
     assert first(gallery.search(Text(TITLES))) == TITLES
     assert (model.cluster({"caption": Text(TITLES)}) == model.cluster(new)).sum() >= 5
 
+    later = Gallery(fit({"photo": new}, 2, base=model, decoders=False, progress=False))
+    later.add(new, TITLES)
+    assert first(later.search(Text(TITLES))) == TITLES
+
+
+@pytest.mark.backbone
+def test_words_find_photos_in_a_gallery_of_version_1():
+    """Commit 46e236b wrote it, of three plain colours."""
+    gallery = Gallery.load(ROOT / "tests/format_2/colours.gallery")
+    assert first(gallery.search(Text(["green", "blue", "red"]))) == ["1", "2", "0"]
+
 
 @pytest.mark.backbone
 @pytest.mark.parametrize("with_vectors", [False, True])

@@ -91,7 +91,7 @@ class PictureEncoder(Encoder):
         """Of uint8 pictures."""
         if not len(pictures):
             return torch.empty(0, self.parts.dim, device=pictures.device)
-        dtype = next(self.parameters()).dtype
+        pictures, dtype = with_channels(pictures, self.channels), next(self.parameters()).dtype
         return in_chunks(
             lambda x: self.infer(to_floats(x).to(dtype)).float(), self.footprint, pictures
         )

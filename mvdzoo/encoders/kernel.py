@@ -14,7 +14,7 @@ from mvdzoo.decoders.linear import OWN_DIM, FullPrecision, LinearDecoders
 from mvdzoo.encoders.base import Encoder, PictureEncoder
 from mvdzoo.encoders.parts import Part, Parts
 from mvdzoo.encoders.registry import build_encoder
-from mvdzoo.views.pixels import to_floats, with_channels
+from mvdzoo.views.pixels import to_floats
 
 _MAIN_TOPICS = 8  # more would learn the training texts by heart
 _FILLING_STEPS = 8  # a fixed number, so that no row's guess depends on its batch
@@ -173,4 +173,4 @@ def as_rows(values: Tensor, backbone: PictureEncoder | None) -> Tensor:
         return values
     if backbone is None:
         return to_floats(values).flatten(1)
-    return backbone.semantic(backbone.features(with_channels(values, backbone.channels)))
+    return backbone.semantic(backbone.features(values))

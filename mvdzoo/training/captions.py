@@ -3,6 +3,7 @@
 Only the text's map into the pictures' code is learnt, so search by photo stays as it was.
 """
 
+import copy
 import hashlib
 import json
 import logging
@@ -96,6 +97,17 @@ class _Pairs:
         """[texts, items], under a learnt map whose last column is its bias."""
         learnt = F.linear(self.vectors, weights[:, :-1], weights[:, -1])
         return F.normalize(self.untrained + learnt) @ self.pictures.T
+
+
+def keep_captions(training: "Training") -> "Training":
+    """A base's map still serves, since fine-tuning changes the pictures' code little."""
+    model, base = training.model, training.base
+    if base and base.config.captions and model.config.encoder.dim == base.config.encoder.dim:
+        model.config = replace(model.config, captions=True)
+        model.text_projection = copy.deepcopy(base.text_projection).to(model.device)
+    elif base is not None and base.config.captions:
+        logger.warning("The code has gained a layout, so the base's captions must be fitted again.")
+    return training
 
 
 def learn_captions(training: "Training") -> "Training":

@@ -89,7 +89,11 @@ def _with_stages(recipe: Recipe, request: Request) -> Recipe:
     stages = list(recipe.stages)
     if request.guidance and "head" in stages:
         stages.insert(stages.index("head") + 1, "guidance")
-    return replace(recipe, stages=(*stages, *["captions"] * request.has_text))
+    if request.has_text:
+        stages.append("captions")
+    elif request.base and request.base.captions:
+        stages.append("base-captions")
+    return replace(recipe, stages=tuple(stages))
 
 
 def _fine_tuning_recipe(base: ModelConfig, chosen: Recipe | None, size: int | None) -> Recipe:

@@ -27,6 +27,7 @@ STAGES = {  # each takes a `Training` and returns one. It is imported only if it
     "head": "mvdzoo.training.stages.head:train_head",
     "guidance": "mvdzoo.training.guided:guide_pictures",
     "captions": "mvdzoo.training.captions:learn_captions",
+    "base-captions": "mvdzoo.training.captions:keep_captions",
     "projection": "mvdzoo.training.stages.projection:train_projection",
     "familiarity": "mvdzoo.training.stages.familiarity:train_familiarity",
     "specific": "mvdzoo.training.stages.specific:train_specific",

@@ -16,7 +16,7 @@ from mvdzoo.training.loop import optimise
 from mvdzoo.training.matching import FOLDS, Choice, Fold, Found, Map, Sample, choose, unfitted
 from mvdzoo.training.stages.tuning import Tuning
 from mvdzoo.training.state import Training
-from mvdzoo.views.pixels import to_floats
+from mvdzoo.views.pixels import to_floats, with_channels
 
 logger = logging.getLogger("mvdzoo")
 _FEWEST_ITEMS = 2 * FOLDS
@@ -80,7 +80,7 @@ def _sample(training: Training, name: str, items: Tensor) -> Sample:
     store, encoder = training.store, cast(PhotoEncoder, training.model.encoder)
 
     def see(pictures: Tensor) -> tuple[Tensor, ...]:
-        features, cells = encoder.with_cells(to_floats(pictures))
+        features, cells = encoder.with_cells(to_floats(with_channels(pictures, encoder.channels)))
         return features, cells.half()
 
     present = store.present[items]
