@@ -20,7 +20,6 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils.estimator_checks import check_estimator
 from test_cli import run, table
 
 from mvdzoo import Gallery, MultiViewDisentangler
@@ -446,6 +445,9 @@ def test_shares_and_loadings_say_which_model_has_them(model, images):
 
 
 def test_the_estimator_passes_scikit_learns_checks():
+    # scikit-learn 1.6.0 cannot import this beside array-api-compat, which anndata brings.
+    from sklearn.utils.estimator_checks import check_estimator
+
     classifiers_only = "it takes whatever has predict_proba for a classifier"
     reasons = {
         "check_estimator_sparse_array": classifiers_only,
