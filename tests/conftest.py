@@ -28,7 +28,7 @@ AVAILABLE = {
 # The quickest tests that reach every library.
 AT_MINIMUM = re.compile(
     r"test_(checkpoints|cli|datasets|gallery|migration|model|pictures|vector_reading)\.py"
-    r"|test_(push_is|the_readmes_digits|a_saved_copy|the_estimator|onnx_export|plots_are)"
+    r"|test_(push_is|the_readmes_digits|a_saved_copy|the_estimator_(?!passes)|onnx_export|plots_are)"
     r"|test_(a_model_that_cannot_draw|timm_backbones.False)"
 )
 

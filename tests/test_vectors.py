@@ -445,7 +445,7 @@ def test_shares_and_loadings_say_which_model_has_them(model, images):
 
 
 def test_the_estimator_passes_scikit_learns_checks():
-    # scikit-learn 1.6.0 cannot import this beside array-api-compat, which anndata brings.
+    # scikit-learn 1.6 cannot import this beside array-api-compat, which anndata brings.
     from sklearn.utils.estimator_checks import check_estimator
 
     classifiers_only = "it takes whatever has predict_proba for a classifier"
