@@ -40,10 +40,11 @@ def digit_pairs(count):
 def arrays():
     """edge-mnist against the paper's networks and timm. Baselines get ready float batches."""
     model, pairs, one = load("edge-mnist"), digit_pairs(10_000), digit_pairs(1)
-    resnet = PaperResNet("resnet18", 1, 32).eval().to(**CHANNELS_LAST)
+    recipe = load_recipe("paper-resnet18")
+    paper = replace(model.config, encoder=recipe.encoder, vae=recipe.vae)
+    resnet = PaperResNet(paper).eval().to(**CHANNELS_LAST)
     mobilenet = timm.create_model("mobilenetv3_small_100", in_chans=1, num_classes=0)
     mobilenet.eval().to(**CHANNELS_LAST)
-    paper = replace(model.config, vae=load_recipe("paper-resnet18").vae)
     vae = PictureVae(paper, paper.views[0]).to(**CHANNELS_LAST)
     floats, ids = torch.rand(512, 1, 32, 32), torch.arange(10_000) % 10
     matrix, latents = torch.rand(2048, 2048), torch.randn(512, 10)
